@@ -1,0 +1,58 @@
+"""Score clusterings that are too large for memory.
+
+The names in ``__all__``, ``streameval.metrics`` and ``streameval.charts`` are the public interface.
+Every other module is private. Imports are put off until a name is used, so that the command starts
+quickly.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from streameval.errors import ClusterError, InputError, InputWarning
+
+if TYPE_CHECKING:
+    from streameval.accumulators.public import Contingency, Moments
+    from streameval.engine.evaluate import evaluate
+    from streameval.monitor.loading import load
+    from streameval.monitor.monitor import Monitor
+    from streameval.report.report import Report
+    from streameval.report.result import Result
+    from streameval.scores.score import Score
+
+__version__ = "0.1.0"
+__all__ = [
+    "ClusterError",
+    "Contingency",
+    "InputError",
+    "InputWarning",
+    "Moments",
+    "Monitor",
+    "Report",
+    "Result",
+    "Score",
+    "evaluate",
+    "load",
+]
+
+_HOMES = {
+    "Contingency": "accumulators.public",
+    "Moments": "accumulators.public",
+    "Monitor": "monitor.monitor",
+    "Report": "report.report",
+    "Result": "report.result",
+    "Score": "scores.score",
+    "evaluate": "engine.evaluate",
+    "load": "monitor.loading",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name in ("charts", "metrics"):
+            return importlib.import_module(f"streameval.{name}")
+        if name not in _HOMES:
+            raise AttributeError(f"module 'streameval' has no attribute {name!r}")
+        return getattr(importlib.import_module(f"streameval.{_HOMES[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return [*__all__, "charts", "metrics"]

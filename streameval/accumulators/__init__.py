@@ -1,0 +1,1 @@
+"""Private, but for what ``streameval`` exports. Summaries that grow by batches and merge."""

@@ -1,0 +1,132 @@
+"""Everything that one read of the data gives, for several predicted columns at once."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from functools import cache
+from typing import Any
+
+from streameval.accumulators.cluster_moments import ClusterMoments
+from streameval.accumulators.pair_counts import PairCounts
+from streameval.accumulators.policy import Policy
+from streameval.errors import InputError
+from streameval.sources.batch import Batch, Selection
+from streameval.sources.label_column import LabelColumn
+from streameval.sources.labels import Labels
+
+
+@dataclass(frozen=True)
+class Subject:
+    """What a summary is of. Only summaries of one subject merge."""
+
+    pred: tuple[str, ...]
+    true: str | None
+    features: tuple[str, ...]
+    policy: Policy
+
+    @classmethod
+    def of(cls, selection: Selection, policy: Policy) -> Subject:
+        return cls(selection.pred, selection.true, selection.features, policy)
+
+    def options(self) -> dict[str, Any]:
+        columns = {"pred": list(self.pred), "true": self.true, "features": list(self.features)}
+        return columns | asdict(self.policy)
+
+    def differences(self, other: Subject) -> str:
+        ours, theirs = self.options(), other.options()
+        return "; ".join(
+            f"{name} is {ours[name]!r} in one and {theirs[name]!r} in the other"
+            for name in ours
+            if ours[name] != theirs[name]
+        )
+
+
+class Summary:
+    """``add`` and ``merge`` check everything first, so a refusal changes nothing."""
+
+    def __init__(self, subject: Subject) -> None:
+        self.subject = subject
+        self.tables = [PairCounts() for _ in subject.pred]
+        self.moments = [ClusterMoments() for _ in subject.pred] if subject.features else []
+        self.unjoined = Unjoined()
+
+    def __sizeof__(self) -> int:
+        return sum(part.__sizeof__() for part in (*self.tables, *self.moments))
+
+    @property
+    def rows(self) -> int:
+        return self.tables[0].rows
+
+    @classmethod
+    def merged(cls, summaries: Iterable[Summary], subject: Subject | None = None) -> Summary:
+        """A new summary of them all; none of them changes."""
+        total = None if subject is None else cls(subject)
+        for summary in summaries:
+            total = cls(summary.subject) if total is None else total
+            total.merge(summary)
+        assert total is not None
+        return total
+
+    def add(self, batch: Batch, count: bool = True) -> None:
+        """Without ``count`` the tables only note the kinds of label: the caller counts them."""
+        true, features = truth_of(batch), batch.features
+        tables = list(zip(self.tables, batch.pred, strict=True))
+        kinds = [table.check((true.kind, pred.kind), batch.rows) for table, pred in tables]
+        if self.moments and features is not None:
+            left_out = self.subject.policy.left_out(batch)
+            for moments, pred in zip(self.moments, batch.pred, strict=True):
+                moments.check(pred.labels, features.shape[1], batch.origin)
+            for moments, pred in zip(self.moments, batch.pred, strict=True):
+                moments.add(pred, features, batch.origin, left_out)
+        for (table, pred), kind in zip(tables, kinds, strict=True):
+            table.kinds = kind
+            if count:
+                table.add(true, pred)
+
+    def check_merge(self, other: Summary) -> None:
+        if other.subject != self.subject:
+            raise InputError(f"These do not belong together: {self.subject.differences(other.subject)}.")
+        for table, theirs in zip(self.tables, other.tables, strict=True):
+            table.check(theirs.kinds, theirs.rows)
+        for moments, their_moments in zip(self.moments, other.moments, strict=True):
+            moments.check_merge(their_moments)
+
+    def merge(self, other: Summary) -> None:
+        self.check_merge(other)
+        for table, theirs in zip(self.tables, other.tables, strict=True):
+            table.merge(theirs)
+        for moments, their_moments in zip(self.moments, other.moments, strict=True):
+            moments.merge(their_moments)
+        self.unjoined += other.unjoined
+
+
+@dataclass(frozen=True)
+class Unjoined:
+    """Rows that a join to the truth left out."""
+
+    unmatched_pred: int = 0
+    unmatched_true: int = 0
+    missing_keys: int = 0
+
+    def __add__(self, other: Unjoined) -> Unjoined:
+        return Unjoined(
+            self.unmatched_pred + other.unmatched_pred,
+            self.unmatched_true + other.unmatched_true,
+            self.missing_keys + other.missing_keys,
+        )
+
+
+# With no true labels, one class holds every row. It must be a label that no noise label can equal.
+_NO_TRUTH = -0.5
+
+
+def truth_of(batch: Batch) -> LabelColumn:
+    if batch.true is not None:
+        return batch.true
+    return LabelColumn.constant(_no_truth(), batch.rows)
+
+
+@cache
+def _no_truth() -> Labels:
+    return Labels.of([_NO_TRUTH])

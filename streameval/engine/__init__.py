@@ -1,0 +1,1 @@
+"""Private, but for ``evaluate``. Plans the passes, and builds and runs their Dask graphs."""

@@ -1,0 +1,98 @@
+"""Reach a ``distributed`` cluster, or start one in this process to spill to disk."""
+
+import logging
+import pkgutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import dask
+
+from streameval import __version__
+from streameval.errors import ClusterError, InputError, warn
+
+_CONNECT_SECONDS = 10
+# The rest of the limit is for what running tasks allocate, and for Python itself.
+_HELD_SHARE = 0.3
+
+
+def active_client() -> Any:
+    if "distributed" not in sys.modules:  # Then there is none, and importing it takes a while.
+        return None
+    try:
+        return sys.modules["distributed"].default_client()
+    except ValueError:
+        return None
+
+
+@contextmanager
+def connected(address: str) -> Iterator[Any]:
+    from distributed import Client
+
+    try:
+        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except ValueError as error:
+        raise InputError(f"{address!r} is not a scheduler's address, such as tcp://host:8786: {error}.") from None
+    except OSError:
+        raise ClusterError(
+            f"Cannot reach a Dask scheduler at {address} within {_CONNECT_SECONDS} seconds. "
+            "Check the address, and that `dask scheduler` is running."
+        ) from None
+    with client:
+        yield client
+
+
+def check_cluster(client: Any) -> None:
+    """Fail now, and plainly, if some process could not unpickle this release's tasks."""
+    if not hasattr(client, "run_on_scheduler"):
+        raise InputError(f"client must be a distributed.Client, not {type(client).__name__}.")
+    if client.status != "running":
+        raise ClusterError(f"The client is {client.status}: it cannot reach its scheduler.")
+    question = pkgutil.resolve_name, "streameval:__version__"
+    answers = client.run(*question, on_error="return")
+    if not answers:
+        warn("The cluster has no workers yet. Waiting for one.")
+    try:
+        answers["the scheduler"] = client.run_on_scheduler(*question)
+    except (ImportError, AttributeError) as error:
+        answers["the scheduler"] = error
+    for name, answer in answers.items():
+        if answer != __version__ and not isinstance(answer, OSError):  # That worker has just died.
+            where = name if name == "the scheduler" else f"the worker {name}"
+            found = f"has version {answer}" if isinstance(answer, str) else "is not installed"
+            raise ClusterError(
+                f"streameval {found} on {where}. Install streameval {__version__} on the "
+                "scheduler and on every worker."
+            )
+
+
+@contextmanager
+def spilling_cluster(threads: int, memory_limit: int, temp_dir: str | None) -> Iterator[Any]:
+    """One worker in this process: the kernels release the GIL, so more would only add copies.
+
+    It spills by the size of what it holds. This process's total is no guide, since it includes
+    whatever the caller keeps.
+    """
+    from distributed import Client, LocalCluster
+
+    fractions = {"target": _HELD_SHARE, "spill": False, "pause": False, "terminate": False}
+    settings = {f"distributed.worker.memory.{name}": value for name, value in fractions.items()}
+    with (
+        tempfile.TemporaryDirectory(prefix="streameval-", dir=temp_dir) as scratch,
+        dask.config.set(settings | {"temporary-directory": scratch, "distributed.worker.profile.enabled": False}),
+        LocalCluster(
+            n_workers=1,
+            threads_per_worker=threads,
+            processes=False,
+            memory_limit=memory_limit,
+            host="127.0.0.1",
+            protocol="inproc",
+            dashboard_address="127.0.0.1:0",
+            scheduler_kwargs={"dashboard": False},
+            silence_logs=logging.CRITICAL,
+        ) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        yield client

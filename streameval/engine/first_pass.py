@@ -1,0 +1,136 @@
+"""The first pass: count the labels and sum the moments.
+
+A table that fits is merged up a tree. One that does not is partitioned by hash and reduced where it
+lies. A look at the first rows decides which, and a table that outgrows the guess starts again.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from streameval.accumulators.census import Census, Depth, take_census
+from streameval.accumulators.pair_counts import PairCounts
+from streameval.accumulators.summary import Subject, Summary, truth_of
+from streameval.engine.graph import Graph
+from streameval.engine.partitioned import count_partitioned
+from streameval.engine.scan import Fold, Scan
+from streameval.errors import InputError
+from streameval.sources.batch import Batch
+
+MOST_CELLS = 1 << 22  # In a table that one task holds.
+_PROBE_ROWS = 1 << 17
+
+
+class _OverflowError(Exception):
+    """The contingency table is too large to merge in one place; streameval will partition it."""
+
+
+@dataclass
+class FirstPass:
+    summary: Summary  # Its tables are empty if they were partitioned.
+    censuses: list[Census]
+    clusters: list[list[Any]]  # For each column, in detail: handles on rows of its clusters.
+    states: dict[Any, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Summarize:
+    subject: Subject
+    most_cells: float = math.inf
+
+    def start(self) -> Summary:
+        return Summary(self.subject)
+
+    def add(self, summary: Summary, batch: Batch) -> None:
+        summary.add(batch)
+        self.check({"summary": summary})
+
+    def check(self, states: dict[Any, Any]) -> None:
+        if any(table.hashed_cells > self.most_cells for table in states["summary"].tables):
+            raise _OverflowError(_OverflowError.__doc__)
+
+
+@dataclass(frozen=True)
+class _SumFeatures(Summarize):
+    def add(self, summary: Summary, batch: Batch) -> None:
+        summary.add(batch, count=False)
+
+
+class _CountRows:
+    def start(self) -> list[int]:
+        return [0]
+
+    def add(self, rows: list[int], batch: Batch) -> None:
+        rows[0] += batch.rows
+
+
+def first_pass(
+    scan: Scan, subject: Subject, depth: Depth, folds: Mapping[Any, Fold], keep_table: bool = False
+) -> FirstPass:
+    """``keep_table`` says that the caller needs the whole table, and not only its census."""
+    folds = {**folds, "rows": _CountRows()}
+    can_restart = scan.repeatable and scan.portable
+    found = None
+    if keep_table or not can_restart or _expected_cells(scan) <= MOST_CELLS / 2:
+        summarize = Summarize(subject, MOST_CELLS * (8 if keep_table else 1) if can_restart else math.inf)
+        try:
+            found = _count_in_one_place(scan, summarize, depth, folds)
+        except _OverflowError:
+            if keep_table:
+                raise InputError(
+                    f"The contingency table has over {summarize.most_cells:,} cells, too many to "
+                    "gather on the client. Score the data without saving its state."
+                ) from None
+    if found is None:
+        folds = {**folds, "summary": _SumFeatures(subject)}
+        states, censuses, clusters = count_partitioned(scan, subject, depth, folds)
+        found = FirstPass(states["summary"], censuses, clusters, states)
+    scan.counted(found.states["rows"])
+    return found
+
+
+def _count_in_one_place(
+    scan: Scan, summarize: Summarize, depth: Depth, folds: Mapping[Any, Fold]
+) -> FirstPass:
+    with scan.runner.stage("Counting", scan.rows) as meter:
+        states = scan.fold("summarize", meter, {"summary": summarize, **folds}, summarize.check)
+    summary: Summary = states["summary"]
+    found = [take_census(table.cells(), summary.subject.policy, depth) for table in summary.tables]
+    return FirstPass(summary, [census for census, _ in found], [[rows] for _, rows in found], states)
+
+
+def _expected_cells(scan: Scan) -> float:
+    rows = scan.rows or scan.size / 16
+    if rows <= MOST_CELLS / 2 or (scan.layout.graph and not scan.rows):  # A look may be dear.
+        return 0
+    graph = Graph()
+    with scan.runner.stage("Looking", None) as meter:
+        part = replace(scan.parts[len(scan.parts) // 2], rows=None)
+        look = scan.read(graph, "probe", part, meter, _extrapolate_cells, rows)
+        return float(scan.runner.compute(graph, [look])[0])
+
+
+def _extrapolate_cells(batches: Iterator[Batch], rows: float) -> float:
+    """Guess the largest table's final size from how its growth slows over the first rows."""
+    tables: list[PairCounts] = []
+    halfway: list[tuple[int, int]] = []
+    for batch in batches:
+        tables = tables or [PairCounts() for _ in batch.pred]
+        for table, pred in zip(tables, batch.pred, strict=True):
+            table.add(truth_of(batch), pred)
+        if tables[0].rows >= _PROBE_ROWS:
+            if not any(table.hashed_cells for table in tables):
+                return 0
+            if halfway and tables[0].rows >= 2 * halfway[0][0]:
+                break
+            halfway = halfway or [(table.rows, table.hashed_cells) for table in tables]
+    guesses = [0.0]
+    for table, (seen, cells) in zip(tables, halfway or [(0, 0)] * len(tables), strict=True):
+        late_rate = (table.hashed_cells - cells) / max(table.rows - seen, 1)
+        slowing = 1 - late_rate * seen / cells if cells else 0.0
+        # Among D equally likely cells, the share of new ones falls by about (cells seen) / D.
+        guesses.append(min(cells / slowing if slowing > 0 else math.inf, cells + late_rate * rows))
+    return max(guesses)

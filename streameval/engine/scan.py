@@ -1,0 +1,245 @@
+"""Passes over an input: its pieces grouped into tasks, and folds run over their batches."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import islice
+from typing import Any, Protocol
+
+import numpy as np
+import pyarrow as pa
+from dask.task_spec import TaskRef
+
+from streameval.accumulators.rows import Rows
+from streameval.engine.graph import Graph
+from streameval.engine.progress import Meter
+from streameval.engine.runner import Runner
+from streameval.errors import InputError
+from streameval.sources.base import Layout, Piece, Source, piece_size
+from streameval.sources.batch import Batch, Selection
+
+_LARGEST_PIECE = 64 << 20
+_PIECES_PER_PART = 256  # Opening a small file costs more than its rows do.
+_LARGEST_HELD_BATCH = 16 << 20
+
+
+class Fold(Protocol):
+    """What a pass computes. States merge by ``graph.merge_states``."""
+
+    def start(self) -> Any: ...
+
+    def add(self, state: Any, batch: Batch) -> None: ...
+
+
+@dataclass(frozen=True)
+class Together:
+    """Several folds in one pass."""
+
+    folds: Mapping[Any, Fold]
+
+    def start(self) -> dict[Any, Any]:
+        return {key: fold.start() for key, fold in self.folds.items()}
+
+    def add(self, state: dict[Any, Any], batch: Batch) -> None:
+        for key, fold in self.folds.items():
+            fold.add(state[key], batch)
+
+
+def run_fold(batches: Iterator[Batch], fold: Fold) -> Any:
+    state = fold.start()
+    for batch in batches:
+        fold.add(state, batch)
+    return state
+
+
+@dataclass(frozen=True)
+class Part:
+    """What one task reads."""
+
+    pieces: tuple[Piece, ...]
+    rows: int | None = None  # As counted in the first pass.
+
+    def read(self, selection: Selection, locate: bool, meter: Meter, needed: Sequence[Any]) -> Iterator[Batch]:
+        values, rows = iter(needed), 0
+        for piece in self.pieces:
+            for batch in piece.read(selection, *islice(values, len(piece.needs))):
+                yield _located(batch, piece) if locate else batch
+                rows += batch.rows
+                meter(batch.rows)
+        if self.rows not in (None, rows):
+            raise InputError(
+                f"A part of the data had {self.rows:,} rows in one pass and {rows:,} in another. "
+                "Persist it, or write it to files, so that every pass reads the same rows."
+            )
+
+
+def _located(batch: Batch, piece: Piece) -> Batch:
+    """Add where each row lies, for output that has no id to go by."""
+    extras = {"row": pa.array(np.arange(batch.first_row, batch.first_row + batch.rows))}
+    if piece.has_parts:
+        extras = {"file": pa.repeat(pa.scalar(batch.origin, pa.large_string()), batch.rows)} | extras
+    return replace(batch, extras=extras)
+
+
+def _read_part(
+    function: Callable[..., Any], part: Part, selection: Selection, locate: bool, meter: Meter, *rest: Any
+) -> Any:
+    needs = sum(len(piece.needs) for piece in part.pieces)
+    return function(part.read(selection, locate, meter, rest[:needs]), *rest[needs:])
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Share(Piece):
+    """Every n-th batch of a piece that is too large to hold and cannot be cut."""
+
+    piece: Piece
+    index: int
+    shares: int
+
+    def read(self, selection: Selection, *needed: Any) -> Iterator[Batch]:
+        return islice(self.piece.read(selection, *needed), self.index, None, self.shares)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Held(Piece):
+    """Checked batches that an earlier graph left in memory."""
+
+    def read(self, selection: Selection, *needed: Any) -> Iterator[Batch]:
+        return iter(needed[0])
+
+
+def regrouped(batches: Iterator[Batch], preds: int) -> Iterator[Batch]:
+    """Fewer and larger batches, in which each cluster has more rows."""
+    waiting: list[Rows] = []
+    size = 0
+    for batch in batches:
+        waiting.append(Rows.of(batch))
+        size += waiting[-1].__sizeof__()
+        if size >= _LARGEST_HELD_BATCH:
+            yield Rows.concat(waiting).to_batch(preds, batch.origin)
+            waiting, size = [], 0
+    if waiting:
+        yield Rows.concat(waiting).to_batch(preds, batch.origin)
+
+
+def _hold(batches: Iterator[Batch], preds: int) -> list[Batch]:
+    return list(regrouped(batches, preds))
+
+
+@dataclass
+class Scan:
+    runner: Runner
+    selection: Selection
+    layout: Layout
+    repeatable: bool = True
+    portable: bool = True
+    locate: bool = False
+    passes: int = 0
+    in_memory: bool = False  # Then reading it is no pass over the input.
+    parts: list[Part] = field(default_factory=list)
+    _riders: dict[Any, Fold] = field(default_factory=dict)
+    _ridden: dict[Any, Any] = field(default_factory=dict)
+    _placed_on: Any = None  # The client that has been given the layout's data.
+
+    @classmethod
+    def of(cls, source: Source, runner: Runner) -> Scan:
+        layout = source.cut(runner.map, min(runner.largest_part, _LARGEST_PIECE))
+        scan = cls(runner, source.selection, layout, source.repeatable, source.portable)
+        scan.passes = layout.passes
+        scan.group(piece_size(scan.size, 2 * runner.largest_part))
+        return scan
+
+    @property
+    def size(self) -> int:
+        return sum(piece.size for piece in self.layout.pieces)
+
+    @property
+    def rows(self) -> int | None:
+        for counted in (self.parts, self.layout.pieces):
+            counts = [each.rows for each in counted]
+            if counts and None not in counts:
+                return sum(count or 0 for count in counts)
+        return None
+
+    def group(self, size: int, strict: bool = False) -> None:
+        """Make parts of about ``size`` bytes. ``strict`` shares out pieces that are much larger."""
+        self.parts = []
+        waiting: list[Piece] = []
+        for whole in self.layout.pieces:
+            shares = math.ceil(whole.size / size / 1.5) if strict and not whole.whole else 1
+            for index in range(max(shares, 1)):
+                piece = whole
+                if shares > 1:
+                    piece = _Share(rows=None, size=size, needs=whole.needs, has_parts=whole.has_parts, piece=whole, index=index, shares=shares)
+                held = sum(other.size for other in waiting)
+                full = held + piece.size / 2 > size or len(waiting) == _PIECES_PER_PART
+                if waiting and (full or piece.whole or shares > 1):
+                    self.parts.append(Part(tuple(waiting)))
+                    waiting = []
+                waiting.append(piece)
+        self.parts.append(Part(tuple(waiting)))
+
+    def counted(self, rows: Sequence[int]) -> None:
+        self.parts = [replace(part, rows=count) for part, count in zip(self.parts, rows, strict=True)]
+
+    def read(self, graph: Graph, name: str, part: Part, meter: Meter, function: Callable[..., Any], *arguments: Any) -> TaskRef:
+        """A task that gives ``function`` one part's batches, and then the arguments."""
+        if self.layout.graph and next(iter(self.layout.graph)) not in graph.tasks:
+            graph.tasks |= self.layout.graph
+        needs = [self._reference(key) for piece in part.pieces for key in piece.needs]
+        return graph.add(name, _read_part, function, part, self.selection, self.locate, meter, *needs, *arguments)
+
+    def read_all(self, graph: Graph, name: str, meter: Meter, function: Callable[..., Any], *arguments: Any) -> list[TaskRef]:
+        self.passes += not self.in_memory
+        return [self.read(graph, name, part, meter, function, *arguments) for part in self.parts]
+
+    def _reference(self, key: Hashable) -> Any:
+        if key not in self.layout.data:
+            return TaskRef(key)
+        if self._placed_on is not self.runner.client:
+            self.layout.data = self.runner.place(self.layout.data)
+            self._placed_on = self.runner.client
+        return self.layout.data[key]
+
+    def fold(self, name: str, meter: Meter, folds: Mapping[Any, Fold], check: Callable[[Any], None] | None = None) -> dict[Any, Any]:
+        """One pass for all these folds, and for any that wait to ride along."""
+        graph = Graph()
+        riders, self._riders = self._riders, {}
+        together = graph.share("settings", Together({**folds, **riders}))
+        states = self.read_all(graph, name, meter, run_fold, together)
+        (merged,) = self.runner.compute(graph, [graph.merge("merge", states, check)], not self.portable)
+        self._ridden |= {key: merged[key] for key in riders}
+        return {key: merged[key] for key in folds}
+
+    def ride(self, key: Any, fold: Fold) -> None:
+        """Have a fold share the next pass."""
+        self._riders[key] = fold
+
+    def ridden(self, key: Any, title: str) -> Any:
+        """A rider's state, making a pass for it if none has come along."""
+        if self._riders:
+            with self.runner.stage(title, self.rows) as meter:
+                self.fold("measure-rows", meter, {})
+        return self._ridden[key]
+
+    def hold(self, meter: Meter) -> None:
+        """Read the rows into memory once, for many passes over them."""
+        graph = Graph()
+        held = self.read_all(graph, "load-rows", meter, _hold, len(self.selection.pred))
+        done = [graph.add("loaded", len, batches) for batches in held]
+        _, handles = self.runner.persist(graph, done, held, not self.portable)
+        self.replace_with(handles, [part.rows or 0 for part in self.parts], self.size)
+
+    def replace_with(self, handles: Sequence[Any], rows: Sequence[int], size: int) -> None:
+        """Read from lists of checked batches from now on."""
+        row_bytes = size / max(sum(rows), 1)
+        pieces: list[Piece] = [
+            _Held(rows=count, size=int(count * row_bytes), needs=(index,), whole=True)
+            for index, count in enumerate(rows)
+        ]
+        self.layout = Layout(pieces, data=dict(enumerate(handles)))
+        self.parts = [Part((piece,), piece.rows) for piece in pieces]
+        self.in_memory = self.portable = self.repeatable = True
+        self.locate, self._placed_on = False, self.runner.client

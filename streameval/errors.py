@@ -1,0 +1,43 @@
+"""What streameval raises and warns, and how a message suggests a name."""
+
+import difflib
+import warnings
+from collections.abc import Collection
+
+
+class InputError(ValueError):
+    """The data or the options cannot be scored. The message says where, and what to do."""
+
+
+class ClusterError(RuntimeError):
+    """The Dask cluster cannot be reached, or cannot run this release of streameval."""
+
+
+class InputWarning(UserWarning):
+    """The data was scored, but something about it deserves a look."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, InputWarning, stacklevel=2)
+
+
+def some_of(names: Collection[object], limit: int = 12) -> str:
+    """Quote the first few names and count the others."""
+    listed = ", ".join(repr(name) for name in list(names)[:limit])
+    return listed if len(names) <= limit else f"{listed} and {len(names) - limit:,} more"
+
+
+def suggestion(name: object, known: Collection[str]) -> str:
+    """A sentence offering the known names nearest to a wrong one."""
+    folded = {candidate.casefold(): candidate for candidate in known}
+    wanted = str(name).casefold()
+    near = difflib.get_close_matches(wanted, folded, n=3)
+    near += [other for other in folded if wanted in other and other not in near][:3]
+    if near:
+        return f"Did you mean {' or '.join(repr(folded[match]) for match in near)}?"
+    return f"Choose from {some_of(known, limit=25)}." if known else "There are none."
+
+
+def check_choice(option: str, value: object, choices: Collection[str]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise InputError(f"{option} must be one of {some_of(choices)}, not {value!r}.")

@@ -1,0 +1,37 @@
+"""The compile settings of every kernel.
+
+Kernels are serial and release the GIL, so Dask supplies the threads. None uses ``fastmath``:
+it would reorder the subtractions that keep far-off features exact.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias, TypeVar, cast
+
+import numba
+import numpy.typing as npt
+
+Array: TypeAlias = npt.NDArray[Any]
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def kernel(function: Function) -> Function:
+    """Compile a loop that Python calls."""
+    try:
+        compiled = numba.njit(nogil=True, error_model="numpy", cache=True)(function)
+    except RuntimeError:  # A read-only install with no writable home has nowhere to cache.
+        compiled = numba.njit(nogil=True, error_model="numpy")(function)
+    return cast(Function, compiled)
+
+
+def inline(function: Function) -> Function:
+    """Compile a helper into the kernels that call it."""
+    options: dict[str, Any] = {"forceinline": True, "no_cpython_wrapper": True}
+    return cast(Function, numba.njit(error_model="numpy", **options)(function))
+
+
+def frozen(array: Array) -> Array:
+    """A read-only view. numba compiles read-only and writable arguments apart; this picks one."""
+    if array.flags.writeable:
+        array = array.view()
+        array.flags.writeable = False
+    return array

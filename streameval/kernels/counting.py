@@ -1,0 +1,79 @@
+"""Count rows by label code. Unsigned indices spare numba's check for negative ones."""
+
+import numpy as np
+
+from streameval.kernels.compile import Array, kernel
+
+
+@kernel
+def value_range(values: Array) -> tuple[int, int]:
+    low = high = values[0]
+    for row in range(values.size):
+        low = min(low, values[row])
+        high = max(high, values[row])
+    return low, high
+
+
+@kernel
+def mark_used(indices: Array, base: int, used: Array) -> None:
+    for row in range(indices.size):
+        used[np.uint64(indices[row] - base)] = True
+
+
+@kernel
+def translate(indices: Array, base: int, lookup: Array, codes: Array) -> None:
+    for row in range(indices.size):
+        codes[row] = lookup[np.uint64(indices[row] - base)]
+
+
+@kernel
+def count_pairs(
+    true: Array,
+    true_base: int,
+    row_starts: Array,
+    pred: Array,
+    pred_base: int,
+    columns: Array,
+    table: Array,
+) -> None:
+    """Add one to the flat ``table`` for each row, translating both labels on the way."""
+    for row in range(true.size):
+        start = row_starts[np.uint64(true[row] - true_base)]
+        table[np.uint64(start + columns[np.uint64(pred[row] - pred_base)])] += 1
+
+
+@kernel
+def add_at(totals: Array, codes: Array, amounts: Array | None) -> None:
+    """``totals[codes] += amounts`` with repeats, in the totals' own type. No amounts means ones."""
+    for row in range(codes.size):
+        totals[np.uint64(codes[row])] += 1 if amounts is None else amounts[row]
+
+
+@kernel
+def sort_by_code(codes: Array, bounds: Array, order: Array) -> None:
+    """A stable counting sort that leaves out negative codes. ``bounds`` starts as zeros."""
+    for code in codes:
+        if code >= 0:
+            bounds[code + 1] += 1
+    for code in range(bounds.size - 1):
+        bounds[code + 1] += bounds[code]
+    cursor = bounds.copy()
+    for row in range(codes.size):
+        if codes[row] >= 0:
+            order[cursor[codes[row]]] = row
+            cursor[codes[row]] += 1
+
+
+@kernel
+def largest_per_group(groups: Array, sizes: Array, ties: Array, largest: Array) -> None:
+    """Fill ``largest[group]``, which starts as -1, with its rows of greatest size, in order."""
+    for row in range(groups.size):
+        moving = row
+        for rank in range(largest.shape[1]):
+            held = largest[groups[row], rank]
+            if held < 0:
+                largest[groups[row], rank] = moving
+                break
+            if (sizes[moving], ties[held]) > (sizes[held], ties[moving]):
+                largest[groups[row], rank] = moving
+                moving = held

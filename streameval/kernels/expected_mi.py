@@ -1,0 +1,154 @@
+"""The expectation of x ln x for a hypergeometric cell count x, over all pairs of cluster sizes.
+
+Sizes are distinct and ascending, each with the number of clusters that have it. Clusters of sizes
+a and b among n rows share m = ab/n rows on average. No log-gamma is used: it loses digits by 1e9.
+"""
+
+import numpy as np
+
+from streameval.kernels.compile import Array, inline, kernel
+
+_SERIES_FROM = 200.0  # The mean from which 20 central moments give full precision.
+_CENTRAL_MOMENTS = 20
+_NEGLIGIBLE = 1e-18
+_TABULATED = 512
+
+
+@kernel
+def sum_small_means(
+    rows: int,
+    sizes: Array,
+    clusters: Array,
+    other_sizes: Array,
+    other_clusters: Array,
+    splits: Array,
+    coefficients: Array,
+    sums: Array,
+) -> None:
+    """For each size, sum E[x ln x] over the first ``splits[i]`` other sizes.
+
+    Newton's series gives E f(x) as the sum of ``coefficients[k]`` (a)_k (b)_k / (n)_k, in falling
+    factorials. That separates a from b, so running sums over b serve every a. They are kept in
+    units of the largest b so far, which keeps them from overflowing.
+    """
+    running = np.zeros(coefficients.size)
+    unit = 1.0
+    taken = 0
+    for i in range(sizes.size - 1, -1, -1):
+        while taken < splits[i]:
+            size = other_sizes[taken]
+            shrink, falling = 1.0, float(other_clusters[taken])
+            for k in range(1, coefficients.size):
+                shrink *= unit / size
+                falling *= max(size - k + 1, 0) / size
+                running[k] = running[k] * shrink + falling
+            unit = float(size)
+            taken += 1
+        factor, expected = 1.0, 0.0
+        for k in range(1, min(coefficients.size, sizes[i] + 1) if taken else 0):
+            factor *= (sizes[i] - k + 1) * unit / (rows - k + 1)
+            expected += coefficients[k] * factor * running[k]
+        sums[i] = clusters[i] * expected
+
+
+@inline
+def _excess(gap: float, mean: float) -> float:
+    """x ln(x/m) - (x - m) at x = m + gap, without cancellation near m."""
+    ratio = gap / mean
+    if ratio <= -1.0:
+        return mean
+    if abs(ratio) > 0.05:
+        return (mean + gap) * np.log1p(ratio) - gap  # type: ignore[no-any-return]
+    series = 0.0
+    for k in range(14, 1, -1):
+        series = 1.0 / (k * (k - 1)) - ratio * series
+    return gap * ratio * series
+
+
+@inline
+def _by_walk(n: float, a: float, b: float, sign: float, mean: float, x_log_x: Array) -> float:
+    """Walk outward from the mode by the ratio of neighbouring terms, then normalise."""
+    centre = a * b / n
+    mode = np.floor((a + 1) * (b + 1) / (n + 2))
+    # The table is quicker but cancels, so it is for cells whose variance is not tiny.
+    tabulated = centre == mean and sign > 0
+    log_mean = np.log(mean)
+    mass = excess = 0.0
+    for step in (1.0, -1.0):
+        y, weight = mode, 1.0
+        while weight > 0:
+            if step > 0 or y < mode:
+                if tabulated and y < _TABULATED:
+                    term = x_log_x[int(y)] - y * log_mean - (y - mean)
+                else:
+                    term = _excess(sign * (y - centre), mean)
+                mass += weight
+                excess += weight * term
+                if weight < _NEGLIGIBLE * min(centre, 1.0):
+                    break
+            if step > 0:
+                weight *= (a - y) * (b - y) / ((y + 1) * (n - a - b + y + 1))
+            else:
+                weight *= y * (n - a - b + y) / ((a - y + 1) * (b - y + 1))
+            y += step
+    return excess / mass
+
+
+@inline
+def _by_moments(
+    n: float, a: float, b: float, sign: float, mean: float, choose: Array, moments: Array
+) -> float:
+    """Taylor's series in the central moments, which follow from the hypergeometric's recurrence."""
+    above, beside = a * (n - b) / n, b * (n - a) / n
+    moments[0], moments[1] = 1.0, 0.0
+    excess, power, last = 0.0, 1.0, np.inf
+    for k in range(1, _CENTRAL_MOMENTS):
+        moments[k + 1] = moment = 0.0
+        for j in range(k):
+            moment += choose[k, j] * (
+                above * beside * moments[j] - (above + beside) * moments[j + 1] + moments[j + 2]
+            )
+        moments[k + 1] = moment / (n - k)
+        power *= -sign / mean
+        term = -sign * power * moments[k + 1] / (k * (k + 1))
+        excess += term
+        if abs(term) + last <= 1e-16 * excess:
+            break
+        last = abs(term)
+    return excess
+
+
+@kernel
+def sum_large_means(
+    rows: int,
+    sizes: Array,
+    clusters: Array,
+    other_sizes: Array,
+    other_clusters: Array,
+    splits: Array,
+    sums: Array,
+) -> None:
+    """For each size, sum E[x ln x] - m ln m over the other sizes from ``splits[i]`` on."""
+    x_log_x = np.zeros(_TABULATED)
+    for x in range(2, _TABULATED):
+        x_log_x[x] = x * np.log(x)
+    choose = np.zeros((_CENTRAL_MOMENTS, _CENTRAL_MOMENTS))
+    for k in range(_CENTRAL_MOMENTS):
+        choose[k, 0] = 1.0
+        for j in range(1, k + 1):
+            choose[k, j] = choose[k - 1, j - 1] + choose[k - 1, j]
+    moments = np.zeros(_CENTRAL_MOMENTS + 1)
+    n = float(rows)
+    for i in range(sizes.size):
+        excess = 0.0
+        for j in range(splits[i], other_sizes.size):
+            size, other = sizes[i], other_sizes[j]
+            mean = float(size) * float(other) / n
+            # Count the complement of a cluster that holds most rows: x - m only changes sign.
+            a, b = float(min(size, rows - size)), float(min(other, rows - other))
+            sign = 1.0 if (size > rows - size) == (other > rows - other) else -1.0
+            if mean >= _SERIES_FROM:
+                excess += other_clusters[j] * _by_moments(n, a, b, sign, mean, choose, moments)
+            else:
+                excess += other_clusters[j] * _by_walk(n, a, b, sign, mean, x_log_x)
+        sums[i] = clusters[i] * excess

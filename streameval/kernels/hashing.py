@@ -1,0 +1,159 @@
+"""Hash tables over packed labels.
+
+A packed column is ``keys``, ``offsets`` and ``words`` (see ``sources.labels``). A hash only
+chooses where to look: two labels are the same when their keys and all their words are.
+"""
+
+import numpy as np
+
+from streameval.kernels.compile import Array, inline, kernel
+from streameval.kernels.machine import prefetch
+
+_LOOK_AHEAD = 16
+
+
+@inline
+def mix(value: np.uint64) -> np.uint64:
+    """The SplitMix64 finaliser: a bijection in which every bit depends on every other."""
+    value = (value ^ (value >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    value = (value ^ (value >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return value ^ (value >> np.uint64(31))
+
+
+@inline
+def _home(key: int, mask: int) -> int:
+    return np.int64(mix(np.uint64(key))) & mask  # type: ignore[return-value]
+
+
+@inline
+def word_range(offsets: Array, row: int) -> tuple[int, int]:
+    if offsets.size == 0:
+        return 0, 0
+    return offsets[row], offsets[row + 1]
+
+
+@inline
+def _same_words(left: Array, start: int, stop: int, right: Array, begin: int, end: int) -> bool:
+    same = stop - start == end - begin
+    step = 0
+    while same and step < stop - start:
+        same = left[start + step] == right[begin + step]
+        step += 1
+    return same
+
+
+@kernel
+def find_or_add(
+    slots: Array,
+    size: int,
+    known_keys: Array,
+    known_offsets: Array,
+    known_words: Array,
+    keys: Array,
+    offsets: Array,
+    words: Array,
+    codes: Array,
+    first_row: int,
+    add: bool,
+) -> tuple[int, int]:
+    """Write each label's code; an unknown label is added, or gets -1.
+
+    ``slots`` holds (key, code + 1) pairs. Returns the rows done and the labels known, early if
+    the ``known_`` arrays are full.
+    """
+    mask = len(slots) - 1
+    for row in range(first_row, keys.size):
+        if mask > 0x3FFF and row + _LOOK_AHEAD < keys.size:
+            prefetch(slots, 2 * _home(keys[row + _LOOK_AHEAD], mask))
+        key = keys[row]
+        start, stop = word_range(offsets, row)
+        slot = _home(key, mask)
+        code = slots[slot, 1] - 1
+        while code >= 0:
+            if slots[slot, 0] == key:
+                begin, end = word_range(known_offsets, code)
+                if _same_words(words, start, stop, known_words, begin, end):
+                    break
+            slot = (slot + 1) & mask
+            code = slots[slot, 1] - 1
+        if code < 0 and add:
+            if size == known_keys.size:
+                return row, size
+            if known_offsets.size:
+                begin = known_offsets[size]
+                if begin + stop - start > known_words.size:
+                    return row, size
+                for step in range(stop - start):
+                    known_words[begin + step] = words[start + step]
+                known_offsets[size + 1] = begin + stop - start
+            code = size
+            size += 1
+            known_keys[code] = key
+            slots[slot, 0] = key
+            slots[slot, 1] = size
+        codes[row] = code
+    return keys.size, size
+
+
+@kernel
+def place_distinct(slots: Array, keys: Array) -> None:
+    """Fill an empty table with labels that are known to differ."""
+    mask = len(slots) - 1
+    for code in range(keys.size):
+        if code + _LOOK_AHEAD < keys.size:
+            prefetch(slots, 2 * _home(keys[code + _LOOK_AHEAD], mask))
+        slot = _home(keys[code], mask)
+        while slots[slot, 1]:
+            slot = (slot + 1) & mask
+        slots[slot, 0] = keys[code]
+        slots[slot, 1] = code + 1
+
+
+@kernel
+def group_rows(
+    within: Array, keys: Array, offsets: Array, words: Array, groups: Array, firsts: Array
+) -> int:
+    """Number the distinct (``within``, label) pairs as they appear, noting each one's first row.
+
+    An empty ``within`` groups by the label alone. Returns the number of groups.
+    """
+    capacity = 16
+    while capacity < 4 * keys.size:
+        capacity *= 2
+    mask = capacity - 1
+    first_at = np.zeros(capacity, np.uint32)
+    # The homes wait in `groups`, so that a slot can be fetched before it is needed.
+    for row in range(keys.size):
+        outer = np.int64(mix(np.uint64(within[row]))) if within.size else 0
+        groups[row] = _home(keys[row] + outer, mask)
+    count = 0
+    for row in range(keys.size):
+        if row + _LOOK_AHEAD < keys.size:
+            prefetch(first_at, groups[row + _LOOK_AHEAD])
+        slot = groups[row]
+        start, stop = word_range(offsets, row)
+        first = np.int64(first_at[slot]) - 1
+        while first >= 0:
+            if keys[first] == keys[row] and (within.size == 0 or within[first] == within[row]):
+                begin, end = word_range(offsets, first)  # type: ignore[arg-type]
+                if _same_words(words, start, stop, words, begin, end):
+                    break
+            slot = (slot + 1) & mask
+            first = np.int64(first_at[slot]) - 1
+        if first >= 0:
+            groups[row] = groups[first]
+        else:
+            first_at[slot] = row + 1
+            groups[row] = count
+            firsts[count] = row
+            count += 1
+    return count
+
+
+@kernel
+def draw_tickets(seed: int, source: int, first_row: int, tickets: Array) -> None:
+    """Give each row a number in [0, 1) that depends only on the seed and where the row lies."""
+    stream = mix(mix(np.uint64(seed) + np.uint64(1)) + np.uint64(source))
+    for row in range(tickets.size):
+        bits = mix(stream + np.uint64(first_row + row) * np.uint64(0x9E3779B97F4A7C15))
+        tickets[row] = np.int64(bits >> np.uint64(11)) * 2.0**-53

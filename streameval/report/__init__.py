@@ -1,0 +1,1 @@
+"""Private, but for what ``streameval`` exports. Reports and their renderings."""

@@ -1,0 +1,23 @@
+"""Which labelings are best at a score."""
+
+from collections.abc import Mapping
+
+from streameval.scores.score import Score
+from streameval.scores.table import SCORES
+
+_SAME = 1e-10  # How closely exact scores agree, however the data is cut.
+
+
+def leaders(name: str, scores: Mapping[str, Score]) -> list[str]:
+    """The best, then those that cannot be told from it. Stand-in values never lead."""
+    sign = 1 if SCORES[name].higher_is_better else -1
+    spans = {}
+    for column, score in scores.items():
+        if score.value is not None and not score.stand_in:
+            ends = [sign * (score.value if end is None else end) for end in (score.low, score.high)]
+            spans[column] = sign * score.value, min(ends), max(ends)
+    ranked = sorted(spans, key=lambda column: -spans[column][0])
+    if not ranked:
+        return []
+    value, floor, _ = spans[ranked[0]]
+    return [column for column in ranked if spans[column][2] >= floor - _SAME * abs(value)]

@@ -1,0 +1,1 @@
+"""Private. The formulas, on plain arrays, and the table of every score."""

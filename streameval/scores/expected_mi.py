@@ -1,0 +1,66 @@
+"""The mutual information expected of two random labelings with given cluster sizes."""
+
+import math
+from decimal import Decimal, localcontext
+from functools import cache
+from itertools import accumulate
+
+import numpy as np
+
+from streameval.kernels.compile import Array, frozen
+from streameval.kernels.expected_mi import sum_large_means, sum_small_means
+from streameval.scores.logarithms import PRECISE, ln
+from streameval.scores.profile import Histogram
+
+_SMALL_MEAN = 6  # Newton's series alternates, and loses e^6 of float64's precision here.
+_NEWTON_TERMS = 44
+
+
+def expected_mutual_info(true: Histogram, pred: Histogram) -> Decimal:
+    """E[MI] = H(true) + H(pred) - ln n + E[sum of x ln x over the cells] / n.
+
+    The sum is split so that float64 only ever holds terms that do not cancel later: x ln x itself
+    for cells with a small mean m, and its excess over m ln m for the rest.
+    """
+    rows = true.rows
+    limits = [_largest_small_partner(size, rows) for size, _ in true]
+    splits = frozen(np.searchsorted(pred.sizes, np.array(limits, np.int64), side="right"))
+    sides = [frozen(array) for array in (true.sizes, true.groups, pred.sizes, pred.groups)]
+    small, excess = np.empty((2, len(splits)))
+    sum_small_means(rows, *sides, splits, _newton_coefficients(), small)  # type: ignore[call-arg]
+    sum_large_means(rows, *sides, splits, excess)  # type: ignore[call-arg]
+    with localcontext(PRECISE):
+        cells = _sum_mean_log_mean(true, pred, splits) + Decimal(math.fsum([*small, *excess]))
+        return true.entropy + pred.entropy - ln(rows) + cells / rows
+
+
+def _largest_small_partner(size: int, rows: int) -> int:
+    # Beside a cluster that holds most rows x hardly varies, so m ln m must carry its digits.
+    if 2 * size > rows:
+        return 1
+    return max(rows // size, min(_SMALL_MEAN * rows // size, rows // 2))
+
+
+def _sum_mean_log_mean(true: Histogram, pred: Histogram, splits: Array) -> Decimal:
+    """The sum of m ln m, with m = ab/n, over each a and every b from its split on."""
+    descending = list(pred)[::-1]
+    weights = [*accumulate((b * groups for b, groups in descending), initial=0)][::-1]
+    logs = [*accumulate((b * groups * ln(b) for b, groups in descending), initial=Decimal(0))][::-1]
+    log_rows = ln(true.rows)
+    terms = (
+        a * groups * ((ln(a) - log_rows) * weights[split] + logs[split])
+        for (a, groups), split in zip(true, splits.tolist(), strict=True)
+    )
+    return sum(terms, Decimal(0)) / true.rows
+
+
+@cache
+def _newton_coefficients() -> Array:
+    """The forward differences of x ln x at 0, each over k!."""
+    with localcontext(PRECISE):
+        values = [x * ln(max(x, 1)) for x in range(_NEWTON_TERMS)]
+        coefficients = []
+        for k in range(_NEWTON_TERMS):
+            coefficients.append(float(values[0] / math.factorial(k)))
+            values = [right - left for left, right in zip(values, values[1:], strict=False)]
+    return frozen(np.array(coefficients))

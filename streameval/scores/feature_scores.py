@@ -1,0 +1,53 @@
+"""Scores from the clusters' moments, with Euclidean distances."""
+
+import math
+
+import numpy as np
+
+from streameval.kernels.compile import Array
+from streameval.scores.centroids import Centroids
+from streameval.scores.score import Degenerate
+
+
+def too_few_or_many(clusters: int, rows: int) -> Degenerate | None:
+    """Scores that compare clusters need two of them, and one with two rows."""
+    if 1 < clusters < rows:
+        return None
+    return Degenerate(
+        f"Number of labels is {clusters:,}. Valid values are 2 to n_samples - 1 (inclusive), "
+        f"and n_samples is {rows:,}."
+    )
+
+
+def calinski_harabasz(clusters: Centroids) -> float | Degenerate:
+    k, n = len(clusters), clusters.rows
+    if undefined := too_few_or_many(k, n):
+        return undefined
+    ratio = clusters.between / clusters.within * (n - k) / (k - 1) if clusters.within else math.inf
+    if math.isinf(ratio):
+        return Degenerate("There is no scatter within clusters; 1 stands in for infinity.", 1.0)
+    return ratio
+
+
+def davies_bouldin(clusters: Centroids, scatters: Array) -> float | Degenerate:
+    """The mean over clusters of the largest (s_i + s_j) / d_ij."""
+    if undefined := too_few_or_many(len(clusters), clusters.rows):
+        return undefined
+    overlaps = clusters.overlaps(scatters)
+    value = math.fsum(overlaps.worst) / len(clusters)
+    if overlaps.coincide:
+        return Degenerate("Centroids coincide; the value leaves out their infinite overlap.", value)
+    return value
+
+
+def davies_bouldin_rms(clusters: Centroids) -> float | Degenerate:
+    return davies_bouldin(clusters, np.sqrt(clusters.variances))
+
+
+def inertia(clusters: Centroids) -> float:
+    return clusters.within
+
+
+def explained_variance(clusters: Centroids) -> float | Degenerate:
+    total = clusters.between + clusters.within
+    return clusters.between / total if total else Degenerate("All rows are the same point.")

@@ -1,0 +1,68 @@
+"""Scores from entropies, in nats. Call them in the ``PRECISE`` decimal context."""
+
+from collections.abc import Callable
+from decimal import Decimal
+
+from streameval.scores.expected_mi import expected_mutual_info
+from streameval.scores.profile import Profile
+
+AVERAGES: dict[str, Callable[[Decimal, Decimal], Decimal]] = {
+    "min": min,
+    "geometric": lambda left, right: (left * right).sqrt(),
+    "arithmetic": lambda left, right: (left + right) / 2,
+    "max": max,
+}
+# Sixty-digit entropies err by less than this share of their size.
+_ROUNDING = Decimal("1e-52")
+
+
+def mutual_info(table: Profile) -> Decimal:
+    if table.true.sizes.count < 2 or table.pred.sizes.count < 2:
+        return Decimal(0)
+    shared = table.true.sizes.entropy + table.pred.sizes.entropy - table.cells.entropy
+    return shared if shared > _ROUNDING * (1 + table.cells.entropy) else Decimal(0)
+
+
+def _same_partition(table: Profile) -> bool:
+    return table.cells.count == table.true.sizes.count == table.pred.sizes.count
+
+
+def normalized_mutual_info(table: Profile, average_method: str) -> Decimal:
+    if _same_partition(table):
+        return Decimal(1)
+    shared = mutual_info(table)
+    average = AVERAGES[average_method](table.true.sizes.entropy, table.pred.sizes.entropy)
+    return shared / average if shared else shared
+
+
+def adjusted_mutual_info(table: Profile, average_method: str) -> Decimal:
+    """Vinh, Epps and Bailey (2010): (MI - E[MI]) / (average entropy - E[MI])."""
+    true, pred = table.true.sizes, table.pred.sizes
+    if _same_partition(table):
+        return Decimal(1)
+    if {true.count, pred.count} & {1, table.rows}:  # Every shuffle gives the same MI.
+        return Decimal(0)
+    chance = expected_mutual_info(true, pred)
+    average = AVERAGES[average_method](true.entropy, pred.entropy)
+    return (mutual_info(table) - chance) / (average - chance)
+
+
+def homogeneity(table: Profile) -> Decimal:
+    entropy = table.true.sizes.entropy
+    return mutual_info(table) / entropy if entropy else Decimal(1)
+
+
+def completeness(table: Profile) -> Decimal:
+    entropy = table.pred.sizes.entropy
+    return mutual_info(table) / entropy if entropy else Decimal(1)
+
+
+def v_measure(table: Profile, beta: float) -> Decimal:
+    """Rosenberg and Hirschberg (2007). A ``beta`` above 1 favours completeness."""
+    h, c, weight = homogeneity(table), completeness(table), Decimal(beta)
+    return (1 + weight) * h * c / (weight * h + c) if h and c else Decimal(0)
+
+
+def variation_of_information(table: Profile) -> Decimal:
+    """Meila (2007): H(true | pred) + H(pred | true)."""
+    return 2 * table.cells.entropy - (table.true.sizes.entropy + table.pred.sizes.entropy) if not _same_partition(table) else Decimal(0)

@@ -1,0 +1,31 @@
+"""Logarithms of integers to 60 digits.
+
+An entropy is a small difference of sums near n ln n, and float64 leaves too few of its digits:
+beside one giant cluster, or among near-singletons, NMI and AMI would be wrong from the eighth.
+"""
+
+from decimal import ROUND_HALF_EVEN, Context, Decimal, localcontext
+from functools import cache
+
+PRECISE = Context(prec=60, rounding=ROUND_HALF_EVEN, Emin=-999, Emax=999, traps=[])
+_LEADING_BITS = 8
+_ODD_RECIPROCALS = [PRECISE.divide(1, odd) for odd in range(25, 0, -2)]
+
+
+@cache
+def _small_ln(value: int) -> Decimal:
+    return PRECISE.ln(value)
+
+
+def ln(value: int) -> Decimal:
+    """Ten times as fast as ``Decimal.ln``: a short series from the nearest round number below."""
+    shift = max(value.bit_length() - _LEADING_BITS, 0)
+    leading = value >> shift
+    if not shift:
+        return _small_ln(value)
+    with localcontext(PRECISE):
+        ratio = Decimal(value - (leading << shift)) / (value + (leading << shift))
+        square, series = ratio * ratio, Decimal(0)
+        for reciprocal in _ODD_RECIPROCALS:
+            series = series * square + reciprocal
+        return _small_ln(leading) + shift * _small_ln(2) + 2 * ratio * series

@@ -1,0 +1,169 @@
+"""Every score, declared once: what it needs, which way is better, its range and its formula."""
+
+import math
+import numbers
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from decimal import localcontext
+from enum import Enum
+from typing import Any
+
+from streameval.errors import InputError, check_choice, suggestion
+from streameval.scores import feature_scores as feature
+from streameval.scores import information_scores as information
+from streameval.scores import pair_scores as pair
+from streameval.scores.logarithms import PRECISE
+from streameval.scores.score import Degenerate, Score
+
+
+class Needs(Enum):
+    SIZES = "the sizes of cells and clusters"
+    PARTS = "each cluster's cells"
+    MOMENTS = "each cluster's moments"
+    SCATTER = "each row's distance from its centroid"
+    PAIRS = "the distances between rows"
+
+    @property
+    def truth(self) -> bool:
+        return self in (Needs.SIZES, Needs.PARTS)
+
+    @property
+    def one_pass(self) -> bool:
+        return self not in (Needs.SCATTER, Needs.PAIRS)
+
+
+@dataclass(frozen=True)
+class Settings:
+    average_method: str = "arithmetic"
+    beta: float = 1.0
+
+    def __post_init__(self) -> None:
+        check_choice("average_method", self.average_method, information.AVERAGES)
+        if not isinstance(self.beta, numbers.Real) or not 0 <= self.beta < math.inf:
+            raise InputError(f"beta must be a number from 0 up, not {self.beta!r}.")
+        object.__setattr__(self, "beta", float(self.beta))
+
+
+@dataclass(frozen=True)
+class Definition:
+    name: str
+    needs: Needs
+    formula: Callable[..., Any] | None  # The silhouette has a package of its own.
+    span: tuple[float, float]
+    reading: str
+    higher_is_better: bool = True
+    default: bool = True
+    setting: str | None = None
+
+    def score(self, rows: int, settings: Settings, *evidence: Any) -> Score:
+        assert self.formula is not None
+        options = [getattr(settings, self.setting)] if self.setting else []
+        with localcontext(PRECISE):
+            value = self.formula(*evidence, *options)
+        if isinstance(value, Degenerate):
+            return Score(value.stand_in, rows=rows, note=value.note, stand_in=value.stand_in is not None)
+        return Score(float(value), rows=rows)
+
+
+def _declare(
+    formula: Callable[..., Any], needs: Needs, span: tuple[float, float], reading: str, **rest: Any
+) -> Definition:
+    return Definition(formula.__name__, needs, formula, span, reading, **rest)
+
+
+_UNIT, _SIGNED, _POSITIVE = (0.0, 1.0), (-1.0, 1.0), (0.0, math.inf)
+_SIZES, _PARTS, _MOMENTS = Needs.SIZES, Needs.PARTS, Needs.MOMENTS
+_AVERAGE = "average_method"
+
+# fmt: off
+SCORES = {definition.name: definition for definition in (
+    _declare(pair.rand, _SIZES, _UNIT,
+             "The share of pairs that both labelings treat alike. Many clusters push it near 1."),
+    _declare(pair.adjusted_rand, _SIZES, (-0.5, 1.0),
+             "Agreement on pairs beyond chance: 0 is random, 1 identical."),
+    _declare(information.mutual_info, _SIZES, _POSITIVE,
+             "What the clusters tell of the classes, in nats. It grows with more clusters."),
+    _declare(information.normalized_mutual_info, _SIZES, _UNIT,
+             "Mutual information over the mean entropy. Chance alone lifts it.", setting=_AVERAGE),
+    _declare(information.adjusted_mutual_info, _SIZES, (-math.inf, 1.0),
+             "Mutual information beyond chance: 0 is random, 1 identical.", setting=_AVERAGE),
+    _declare(information.homogeneity, _SIZES, _UNIT, "1 when no cluster mixes classes."),
+    _declare(information.completeness, _SIZES, _UNIT, "1 when no class is split."),
+    _declare(information.v_measure, _SIZES, _UNIT,
+             "The harmonic mean of homogeneity and completeness.", setting="beta"),
+    _declare(pair.fowlkes_mallows, _SIZES, _UNIT,
+             "The geometric mean of pair precision and pair recall."),
+    _declare(feature.calinski_harabasz, _MOMENTS, _POSITIVE,
+             "Spread between clusters over spread within. It grows with the row count."),
+    _declare(feature.davies_bouldin, Needs.SCATTER, _POSITIVE,
+             "How much each cluster overlaps its worst neighbour, on average.",
+             higher_is_better=False),
+    _declare(feature.davies_bouldin_rms, _MOMENTS, _POSITIVE,
+             "Davies-Bouldin with root-mean-square scatter, which one read gives.",
+             higher_is_better=False),
+    Definition("silhouette", Needs.PAIRS, None, _SIGNED,
+               "How much nearer a row is to its own cluster than to the next; 0 is the border."),
+    _declare(pair.pair_precision, _SIZES, _UNIT,
+             "The share of joined pairs that belong together.", default=False),
+    _declare(pair.pair_recall, _SIZES, _UNIT,
+             "The share of true pairs that were joined.", default=False),
+    _declare(pair.pair_f1, _SIZES, _UNIT,
+             "The harmonic mean of pair precision and recall.", default=False),
+    _declare(pair.bcubed_precision, _PARTS, _UNIT,
+             "For the average row, the share of its cluster that is of its class.", default=False),
+    _declare(pair.bcubed_recall, _PARTS, _UNIT,
+             "For the average row, the share of its class that is in its cluster.", default=False),
+    _declare(pair.bcubed_f1, _PARTS, _UNIT,
+             "The harmonic mean of B-cubed precision and recall.", default=False),
+    _declare(pair.purity, _PARTS, _UNIT,
+             "The share of rows in their cluster's main class. Singletons score 1.", default=False),
+    _declare(information.variation_of_information, _SIZES, _POSITIVE,
+             "The information lost and gained between the labelings, in nats; 0 is identical.",
+             higher_is_better=False, default=False),
+    _declare(feature.inertia, _MOMENTS, _POSITIVE,
+             "The sum of squared distances to the centroids. It falls with k: look for the elbow.",
+             higher_is_better=False, default=False),
+    _declare(feature.explained_variance, _MOMENTS, _UNIT,
+             "The share of the variance that lies between clusters.", default=False),
+)}
+# fmt: on
+
+_GROUPS: dict[str, Callable[[Definition], bool]] = {
+    "all": lambda definition: True,
+    "one_pass": lambda definition: definition.default and definition.needs.one_pass,
+}
+
+
+def choose_scores(
+    metrics: str | Iterable[str] | None, *, truth: bool, features: bool, rereadable: bool = True
+) -> list[Definition]:
+    """The scores asked for. A group shrinks to what the input allows; a name must be possible."""
+
+    def obstacle(definition: Definition) -> str | None:
+        if definition.needs.truth:
+            return None if truth else "true labels (true, --true)"
+        if not features:
+            return "features (features, --features)"
+        return None if rereadable or definition.needs.one_pass else "a second read of the rows"
+
+    possible = [definition for definition in SCORES.values() if not obstacle(definition)]
+    if not possible:
+        raise InputError(
+            "There is nothing to score the labels against. "
+            "Give true labels (true, --true), features (features, --features), or both."
+        )
+    if metrics is None:
+        return [definition for definition in possible if definition.default]
+    chosen: list[Definition] = []
+    for name in metrics if isinstance(metrics, Iterable) and not isinstance(metrics, str) else [metrics]:
+        if name in _GROUPS:
+            chosen += filter(_GROUPS[name], possible)
+        elif name not in SCORES:
+            raise InputError(f"There is no score {name!r}. {suggestion(name, [*SCORES, *_GROUPS])}")
+        elif missing := obstacle(SCORES[name]):
+            raise InputError(f"{name} needs {missing}.")
+        else:
+            chosen.append(SCORES[name])
+    if not chosen:
+        raise InputError("metrics is empty. Name at least one score, or leave it out.")
+    return list(dict.fromkeys(chosen))

@@ -1,0 +1,1 @@
+"""Private. The silhouette: bounds, blocks and sampling. docs/silhouette.md has the method."""

@@ -1,0 +1,89 @@
+"""Estimate the mean silhouette from exact values on a few rows and a stand-in on many."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from streameval.accumulators.clustering import Clustering
+from streameval.kernels.compile import Array
+from streameval.silhouette.linear import from_moments
+from streameval.silhouette.sampling import tickets
+from streameval.sources.batch import Batch
+
+Z = 1.96
+# The control's share of the interval, and the margin on the rows asked for in the next round.
+_CONTROL_SHARE = 0.4
+_MARGIN = 1.2
+_ROUNDING = 1e-9
+
+
+def first_round(tolerance: float) -> int:
+    """Enough rows that the allowance for unseen ones takes two thirds of the tolerance."""
+    return max(math.ceil(3 / tolerance), 200)
+
+
+def control_rows(stand_ins: Array, tolerance: float) -> float:
+    """How many rows' stand-ins pin down their mean, judging by these."""
+    spread = float(stand_ins.std()) if len(stand_ins) > 1 else 1.0
+    return max((Z * spread / (_CONTROL_SHARE * tolerance)) ** 2, 8 * first_round(tolerance))
+
+
+@dataclass(frozen=True)
+class Control:
+    """A pass that sums the stand-in over the rows whose tickets lie below ``share``."""
+
+    clustering: Clustering
+    distance: str
+    seed: int
+    share: float
+
+    def start(self) -> Array:
+        return np.zeros(3)
+
+    def add(self, sums: Array, batch: Batch) -> None:
+        chosen = batch.take(np.flatnonzero(tickets(batch, self.seed) < self.share))
+        values = from_moments(self.clustering, chosen, self.distance, name_nearest=False).values
+        sums += len(values), values.sum(), (values**2).sum()
+
+
+@dataclass(frozen=True)
+class Estimate:
+    value: float
+    half_width: float
+    rows_needed: int  # In all, to meet the tolerance.
+
+
+def estimate(exact: Array, stand_ins: Array, control: Array, rows: int, tolerance: float) -> Estimate:
+    """A regression estimate in two phases (Cochran 1977, ch. 12), for a population of ``rows``.
+
+    ``control`` holds the count, sum and sum of squares of the stand-in over a larger sample that
+    includes this one.
+    """
+    size, control_size = len(exact), control[0]
+    if size >= rows:
+        return Estimate(float(exact.mean()), _ROUNDING, size)
+    if size < first_round(tolerance):
+        return Estimate(math.nan, math.inf, first_round(tolerance))
+    value, variance, control_variance = float(exact.mean()), float(exact.var(ddof=1)), 0.0
+    if control_size > size and stand_ins.var() > 0:
+        slope = float(np.clip(np.cov(exact, stand_ins)[0, 1] / stand_ins.var(ddof=1), 0, 2))
+        mean = control[1] / control_size
+        value += slope * (mean - stand_ins.mean())
+        variance = float((exact - slope * stand_ins).var(ddof=2))
+        spread = max(control[2] / control_size - mean**2, 0)
+        control_variance = slope**2 * spread * (1 / control_size - 1 / rows)
+
+    def half_width(sampled: float) -> float:
+        # A rare kind of row may not have been drawn at all: allow for one that is off by 1.
+        unseen = 1 / sampled
+        own = (variance + unseen) * max(1 / sampled - 1 / rows, 0)
+        return Z * math.sqrt(control_variance + own) + _ROUNDING
+
+    needed = float(size)
+    while half_width(needed) > tolerance and needed < min(rows, 64 * size):
+        needed *= 1.05
+    needed = size if needed == size else min(math.ceil(needed * _MARGIN), rows)
+    return Estimate(float(value), half_width(size), int(needed))

@@ -1,0 +1,29 @@
+"""The silhouette of a row, from its mean distances."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streameval.kernels.compile import Array
+
+DISTANCES = ("euclidean", "sqeuclidean", "cosine", "manhattan")
+LINEAR_DISTANCES = ("sqeuclidean", "cosine")  # Mean distances follow from the moments.
+
+
+class Scored(NamedTuple):
+    """Some rows of a batch: their positions in it, clusters, silhouettes and nearest clusters."""
+
+    rows: Array
+    codes: Array
+    values: Array
+    nearest: Array
+
+
+def silhouettes(own: Array, other: Array, sizes: Array) -> Array:
+    """Rousseeuw (1987): (b - a) / max(a, b), and 0 for a singleton or where both are 0.
+
+    ``own`` is the mean over the row's whole cluster, of size ``sizes``, the row itself included.
+    """
+    a = own * (sizes / np.maximum(sizes - 1, 1))
+    larger = np.maximum(a, other)
+    return np.divide(other - a, larger, out=np.zeros(len(a)), where=(sizes > 1) & (larger > 0))

@@ -1,0 +1,1 @@
+"""Private. The one place where input is understood and checked."""

@@ -1,0 +1,65 @@
+"""What every kind of input offers the engine."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from streameval.sources.batch import Batch, Selection
+from streameval.sources.locations import DataFile
+
+
+class Mapper(Protocol):
+    def __call__(
+        self,
+        name: str,
+        function: Callable[[Any], Any],
+        items: Sequence[Any],
+        graph: dict[Any, Any] | None = None,
+    ) -> list[Any]:
+        """Apply a function to items in parallel. With a graph, the items are keys in it."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Piece(ABC):
+    """A stretch of the input that one task can read. It names its data and holds none."""
+
+    rows: int | None  # Known before reading, where the format says.
+    size: int  # About how many bytes its checked rows take.
+    needs: tuple[Hashable, ...] = ()  # Keys of the Dask graph, whose values `read` is given.
+    has_parts: bool = False  # Its rows are numbered within a file or partition, not overall.
+    whole: bool = False  # Its size is a guess: give it a task of its own, and never split it.
+
+    @abstractmethod
+    def read(self, selection: Selection, *needed: Any) -> Iterator[Batch]: ...
+
+
+@dataclass
+class Layout:
+    """An input, cut into pieces."""
+
+    pieces: list[Piece]
+    graph: dict[Any, Any] = field(default_factory=dict)  # Makes what the pieces need.
+    data: dict[Any, Any] = field(default_factory=dict)  # What they need that is already in memory.
+    passes: int = 0  # The reads it took to find this out.
+
+
+class Source(ABC):
+    """An input whose columns are known."""
+
+    selection: Selection
+    title = "data in memory"  # Safe to show.
+    files: Sequence[DataFile] = ()
+    repeatable = True  # Whether it can be read again.
+    portable = True  # Whether its pieces can be read in another process, and several at once.
+
+    @abstractmethod
+    def cut(self, run: Mapper, largest_piece: int) -> Layout:
+        """Check what can be checked without reading the rows, and list the pieces."""
+
+
+def piece_size(total: int, largest: int) -> int:
+    """Enough pieces to balance, each worth a task. The data alone decides, never the workers."""
+    return min(max(total // 48, 4 << 20), largest)

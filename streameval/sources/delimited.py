@@ -1,0 +1,155 @@
+"""CSV and TSV, streamed as untyped text: inferring types would merge `01` with `1`."""
+
+import codecs
+import io
+import lzma
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from streameval.errors import InputError
+from streameval.kernels.compile import Array
+from streameval.kernels.packing import keep_filler
+from streameval.sources.batch import Selection
+from streameval.sources.csv_header import LONGEST_LINE, Header, find_header, line_too_long
+from streameval.sources.formats import Format, Outline
+from streameval.sources.locations import DataFile
+from streameval.sources.raw import RawColumn, Untyped, text_buffers
+
+_CODECS = {"gz": "gzip", "bz2": "bz2", "zst": "zstd", "lz4": "lz4"}
+_BLANK_OR_HEADER = 3
+
+
+@dataclass(frozen=True)
+class Delimited(Format):
+    delimiter: str | None = None
+    encoding: str = "utf-8"
+
+    def __post_init__(self) -> None:
+        if self.delimiter in ("\\t", "tab"):
+            object.__setattr__(self, "delimiter", "\t")
+        mark = self.delimiter
+        if mark is not None and (len(mark) != 1 or not mark.isascii() or mark in '"\r\n\0'):
+            raise InputError(f"delimiter must be one ASCII character or 'tab', not {mark!r}.")
+        try:
+            "".encode(self.encoding)
+        except LookupError:
+            raise InputError(f"{self.encoding!r} is not a known text encoding.") from None
+        object.__setattr__(self, "encoding", codecs.lookup(self.encoding).name)
+
+    def outline(self, file: DataFile, stream: pa.NativeFile, wanted: Selection) -> Outline:
+        return Outline(self._header(file, wanted).columns, None)
+
+    def read(
+        self,
+        file: DataFile,
+        stream: pa.NativeFile,
+        selection: Selection,
+        positions: Mapping[str, int],
+        groups: Sequence[int],
+    ) -> Iterator[tuple[int, dict[str, RawColumn]]]:
+        header = self._header(file, selection)
+        for batch in self._data_rows(file, header, sorted(set(positions.values())) or [0]):
+            cells = {name: batch.column(str(position)) for name, position in positions.items()}
+            yield len(batch), {name: Untyped(cells[name], header.delimiter) for name in cells}
+
+    def _header(self, file: DataFile, wanted: Selection) -> Header:
+        with self._decompressed(file) as stream:
+            text = io.TextIOWrapper(stream, self.encoding, newline="")
+            return find_header(text, file.name, wanted.columns, self.delimiter)
+
+    def _data_rows(
+        self, file: DataFile, header: Header, positions: list[int]
+    ) -> Iterator[pa.RecordBatch]:
+        """Leave out rows that are blank or repeat the header.
+
+        Only a row's other cells can tell a blank row from a missing label, so at the first doubt
+        the file is opened again with all its columns.
+        """
+        done = 0
+        for batch in self._batches(file, header, positions):
+            if _filler(batch, header, positions).any():
+                break
+            done += len(batch)
+            yield batch
+        else:
+            return
+        everything = list(range(len(header.columns)))
+        for batch in self._batches(file, header, positions, everything):
+            rest, done = batch[done:], max(done - len(batch), 0)
+            if len(rest):
+                yield rest.filter(pa.array(_filler(rest, header, everything) == 0))
+
+    def _batches(
+        self, file: DataFile, header: Header, positions: list[int], unchecked: Sequence[int] = ()
+    ) -> Iterator[pa.RecordBatch]:
+        names = [str(position) for position in range(len(header.columns))]
+        types = {names[position]: pa.binary() for position in (*unchecked, -1)}
+        types |= {names[position]: pa.string() for position in positions}
+        blanks = f" \t{header.delimiter}"
+        last = b""
+        with self._decompressed(file) as stream:
+            reader = pa.csv.open_csv(
+                stream,
+                pa.csv.ReadOptions(
+                    column_names=names,
+                    skip_rows=header.lines - 1,
+                    skip_rows_after_names=1,
+                    block_size=LONGEST_LINE,
+                    encoding=self.encoding,
+                    use_threads=False,
+                ),
+                pa.csv.ParseOptions(
+                    header.delimiter,
+                    newlines_in_values=True,
+                    invalid_row_handler=lambda row: "error" if row.text.strip(blanks) else "skip",
+                ),
+                pa.csv.ConvertOptions(column_types=types, include_columns=list(types)),
+            )
+            for batch in reader:
+                if len(batch):
+                    last = batch.column(names[-1])[-1].cast(pa.binary()).as_py()
+                    yield batch
+        if last.endswith((b"\n", b"\r")):
+            raise InputError(f"{file.name} ends inside a quote that is never closed. Close it.")
+
+    @contextmanager
+    def _decompressed(self, file: DataFile) -> Iterator[Any]:
+        suffix = file.name.rpartition(".")[2].lower()
+        try:
+            with file.open() as stream:
+                if suffix == "xz":
+                    yield lzma.LZMAFile(stream)
+                else:
+                    yield pa.input_stream(stream, _CODECS.get(suffix), buffer_size=1 << 20)
+        except lzma.LZMAError as error:
+            raise OSError(error) from None
+        except (UnicodeError, pa.ArrowInvalid) as error:
+            if isinstance(error, UnicodeError) or "invalid UTF8" in str(error):
+                raise InputError(
+                    f"{file.name} is not {self.encoding} text. If it is CSV, name its encoding "
+                    "(--encoding), such as cp1252 or utf-16; else save it as CSV or Parquet."
+                ) from None
+            if "straddl" in str(error):
+                raise line_too_long(file.name) from None
+            if "Empty CSV" not in str(error):  # A header and no rows is an empty part.
+                raise InputError(
+                    f"Cannot read {file.name}: {str(error)[:300]}. Give every row the header's "
+                    "cells, or name the delimiter (--delimiter)."
+                ) from None
+
+
+def _filler(batch: pa.RecordBatch, header: Header, positions: list[int]) -> Array:
+    """Non-zero for the rows whose cells at ``positions`` are all blank, or all the header's."""
+    verdicts = np.full(len(batch), _BLANK_OR_HEADER if len(header.columns) > 1 else 1, np.uint8)
+    for position in positions:
+        title = np.frombuffer(header.columns[position].encode(), np.uint8)
+        keep_filler(*text_buffers(batch.column(str(position))), title, verdicts)
+        if not verdicts.any():
+            break
+    return verdicts

@@ -1,0 +1,236 @@
+"""One packed form for labels of every type, so that one set of kernels serves them all."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from typing import TypeAlias
+
+import numpy as np
+import pyarrow as pa
+
+from streameval.kernels import hashing, packing, partition
+from streameval.kernels.compile import Array, frozen
+from streameval.kernels.packing import BYTES, DIGITS, FRACTION, INTEGER, MISSING, TEXT, UNSIGNED
+
+Label: TypeAlias = int | str | bytes | float | None
+
+NO_KEYS = frozen(np.empty(0, np.int64))
+NO_WORDS = frozen(np.empty(0, np.uint64))
+_NEGATIVE = -1
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """A column of labels. Two are equal when their keys and their words are.
+
+    An int64 is its own key and has no words. Any other label keeps its bytes in
+    ``words[offsets[i]:offsets[i + 1]]``, and its key is a non-negative hash that ends in its tag.
+    An integer from 2^63 up has its bits as a (negative) key, and one word to mark it. A column of
+    integers alone has no offsets, and is marked ``unsigned`` as a whole if its keys are uint64.
+    """
+
+    keys: Array
+    offsets: Array = field(default_factory=lambda: NO_KEYS)
+    words: Array = field(default_factory=lambda: NO_WORDS)
+    unsigned: bool = False
+
+    def __post_init__(self) -> None:
+        for name in ("keys", "offsets", "words"):
+            object.__setattr__(self, name, frozen(getattr(self, name)))
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Labels, (self.keys, self.offsets, self.words, self.unsigned)
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    @property
+    def nbytes(self) -> int:
+        return self.keys.nbytes + self.offsets.nbytes + self.words.nbytes
+
+    @classmethod
+    def pack(cls, tags: Array, keys: Array, starts: Array, stops: Array, data: Array) -> Labels:
+        """Integers come from ``keys``, which is overwritten; the rest from ``data[start:stop]``."""
+        if not tags.any():
+            return cls(keys)
+        tags, starts, stops = frozen(tags), frozen(starts), frozen(stops)
+        offsets = np.empty(len(tags) + 1, np.int64)
+        packing.measure_words(tags, starts, stops, offsets)
+        words = np.empty(offsets[-1], np.uint64)
+        packing.pack_words(tags, starts, stops, frozen(data), keys, offsets, words)
+        return cls(keys, offsets, words)
+
+    @classmethod
+    def of(cls, values: Iterable[Label]) -> Labels:
+        """Pack plain Python values; ``None`` is the missing label."""
+        spelt = [_spell(value) for value in values]
+        bounds = np.cumsum([0] + [len(content) for _, _, content in spelt], dtype=np.int64)
+        return cls.pack(
+            np.array([tag for tag, _, _ in spelt], np.uint8),
+            np.array([key for _, key, _ in spelt], np.int64),
+            bounds[:-1],
+            bounds[1:],
+            np.frombuffer(b"".join(content for _, _, content in spelt), np.uint8),
+        )
+
+    def unpack(self) -> tuple[Array, Array, Array]:
+        """Each label's tag, and the bounds and data of its bytes: the inverse of ``pack``."""
+        tags = self.tags()
+        bounds = np.zeros(len(self) + 1, np.int64)
+        if len(self.offsets):
+            lengths = 8 * np.diff(self.offsets) - (self.keys & 15)
+            np.cumsum(np.where(tags >= TEXT, lengths, 0), out=bounds[1:])
+        data = np.empty(bounds[-1], np.uint8)
+        if len(data):
+            packing.unpack_bytes(self.offsets, self.words, bounds, data)
+        return tags, bounds, data
+
+    def tags(self) -> Array:
+        if not len(self.offsets):
+            return ((self.keys < 0) & self.unsigned).astype(np.uint8)
+        tags = np.where(self.keys < 0, UNSIGNED, self.keys >> 4 & 15)
+        return np.where(np.diff(self.offsets), tags, INTEGER).astype(np.uint8)
+
+    def self_contained(self) -> Labels:
+        """The same labels without the ``unsigned`` mark, fit to be compared with any others."""
+        if not self.unsigned:
+            return self
+        offsets = np.concatenate([[0], np.cumsum(self.keys < 0)])
+        return Labels(self.keys, offsets, np.zeros(offsets[-1], np.uint64))
+
+    def take(self, rows: Array) -> Labels:
+        keys = self.keys.take(rows)
+        if not len(self.offsets):
+            return Labels(keys, unsigned=self.unsigned)
+        rows = frozen(rows.astype(np.int64, copy=False))
+        offsets = np.empty(len(rows) + 1, np.int64)
+        packing.gather_offsets(self.offsets, rows, offsets)
+        if not offsets[-1]:
+            return Labels(keys)
+        words = np.empty(offsets[-1], np.uint64)
+        packing.gather_words(self.offsets, self.words, rows, words)
+        return Labels(keys, offsets, words)
+
+    def __getitem__(self, rows: slice) -> Labels:
+        start, stop, _ = rows.indices(len(self))
+        if not len(self.offsets):
+            return Labels(self.keys[start:stop], unsigned=self.unsigned)
+        offsets = self.offsets[start : stop + 1]
+        words = self.words[offsets[0] : offsets[-1]]
+        return Labels(self.keys[start:stop], offsets - offsets[0], words)
+
+    @staticmethod
+    def concat(parts: Sequence[Labels]) -> Labels:
+        keys = np.concatenate([part.keys for part in parts])
+        if not any(len(part.words) for part in parts):
+            signed = [part for part in parts if not part.unsigned and len(part)]
+            unsigned = any(part.unsigned for part in parts)
+            if not unsigned or all(part.keys.min() >= 0 for part in signed):
+                return Labels(keys, unsigned=unsigned)
+        parts = [part.self_contained() for part in parts]
+        offsets = np.zeros(len(keys) + 1, np.int64)
+        row = word = 0
+        for part in parts:
+            ends = part.offsets[1:] if len(part.offsets) else 0
+            np.add(ends, word, out=offsets[row + 1 : row + 1 + len(part)])
+            row, word = row + len(part), word + len(part.words)
+        return Labels(keys, offsets, np.concatenate([part.words for part in parts]))
+
+    def deal(self, buckets: Array, bounds: Array) -> Labels:
+        """Reorder the labels so that bucket b fills ``bounds[b]:bounds[b + 1]``."""
+        keys = np.empty_like(self.keys)
+        partition.deal(self.keys, buckets, bounds.copy(), keys)
+        if not len(self.offsets):
+            return Labels(keys, unsigned=self.unsigned)
+        totals = np.zeros(len(bounds), np.int64)
+        partition.count_words(self.offsets, buckets, totals[1:])
+        offsets, words = np.empty_like(self.offsets), np.empty_like(self.words)
+        partition.deal_words(
+            self.offsets, self.words, buckets, bounds.copy(), totals.cumsum(), offsets, words
+        )
+        offsets[-1] = len(words)
+        return Labels(keys, offsets, words)
+
+    def group(self, within: Array = NO_KEYS) -> tuple[Array, Array]:
+        """Each row's group and each group's first row, by label and by ``within`` if given."""
+        groups, firsts = np.empty((2, len(self)), np.int64)
+        count = hashing.group_rows(
+            frozen(within), self.keys, self.offsets, self.words, groups, firsts
+        )
+        return frozen(groups), firsts[:count]
+
+    def find(self, label: Labels) -> Array:
+        """The rows that hold the one label given."""
+        rows = np.flatnonzero(self.keys == label.keys[0])
+        if not len(rows):
+            return rows
+        groups, _ = Labels.concat([label, self.take(rows)]).group()
+        return rows[groups[1:] == 0]
+
+    def to_list(self) -> list[Label]:
+        tags, bounds, data = self.unpack()
+        content = data.tobytes()
+        return [
+            _read(tag, key, content[start:stop])
+            for tag, key, start, stop in zip(
+                tags.tolist(), self.keys.tolist(), bounds[:-1], bounds[1:], strict=True
+            )
+        ]
+
+    def variety(self) -> frozenset[int]:
+        """The tags in use, and a mark if any integer is negative: what decides the Arrow type."""
+        tags = self.tags()
+        negative = [_NEGATIVE] if (self.keys[tags == INTEGER] < 0).any() else []
+        return frozenset([*np.flatnonzero(np.bincount(tags)).tolist(), *negative]) - {MISSING}
+
+    def to_arrow(self, variety: frozenset[int] | None = None) -> pa.Array:
+        """Integers, text or bytes where all the labels are of that type, else their spelling.
+
+        Parts of one column get one type if each is given the variety of the whole.
+        """
+        variety = self.variety() if variety is None else variety
+        tags, bounds, data = self.unpack()
+        valid = np.packbits(tags != MISSING, bitorder="little")
+        if variety <= {INTEGER, _NEGATIVE} or variety <= {INTEGER, UNSIGNED}:
+            kind, buffers = pa.uint64() if UNSIGNED in variety else pa.int64(), [valid, self.keys]
+        elif variety in ({TEXT}, {BYTES}):
+            kind = pa.large_string() if TEXT in variety else pa.large_binary()
+            buffers = [valid, bounds, data]
+        else:
+            spelt = [None if label is None else str(label) for label in self.to_list()]
+            return pa.array(spelt, pa.large_string())
+        return pa.Array.from_buffers(kind, len(self), [pa.py_buffer(part) for part in buffers])
+
+
+def _spell(label: Label) -> tuple[int, int, bytes]:
+    if label is None:
+        return MISSING, 0, b""
+    if isinstance(label, str):
+        return TEXT, 0, label.encode(errors="surrogatepass")
+    if isinstance(label, bytes):
+        return BYTES, 0, label
+    if isinstance(label, float):
+        return FRACTION, 0, struct.pack("<d", label)
+    if -(2**63) <= label < 2**63:
+        return INTEGER, label, b""
+    if 0 < label < 2**64:
+        return UNSIGNED, label - 2**64, b""
+    return DIGITS, 0, b"%d" % label
+
+
+def _read(tag: int, key: int, content: bytes) -> Label:
+    if tag == TEXT:
+        return content.decode(errors="surrogatepass")
+    if tag == FRACTION:
+        return float(struct.unpack("<d", content)[0])
+    if tag == DIGITS:
+        return int(content)
+    return {INTEGER: key, UNSIGNED: key + 2**64, BYTES: content, MISSING: None}[tag]
+
+
+@cache
+def missing_label() -> Labels:
+    return Labels.of([None])

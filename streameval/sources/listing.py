@@ -1,0 +1,257 @@
+"""Find the data files behind paths, globs and URLs, and account for everything passed over."""
+
+from __future__ import annotations
+
+import glob
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from streameval.errors import InputError, some_of
+from streameval.sources.locations import (
+    DataFile,
+    Store,
+    local_stamp,
+    reading,
+    remote_stamp,
+    without_secrets,
+)
+from streameval.sources.names import is_pattern
+
+PARQUET, IPC, DELIMITED = "Parquet", "Arrow IPC", "CSV"
+_FORMATS = {
+    PARQUET: re.compile(r"\.(parquet|parq|pq)$|^[^.]*\d[^.]*$", re.IGNORECASE),
+    IPC: re.compile(r"\.(arrows?|feather|ipc)$", re.IGNORECASE),
+    DELIMITED: re.compile(r"\.(csv|tsv|tab)(\.(gz|bz2|zst|lz4|xz))?$", re.IGNORECASE),
+}
+_MAGIC = {b"PAR1": PARQUET, b"ARRO": IPC, b"\xff\xff\xff\xff": IPC}
+_MARKER = re.compile(
+    r"_SUCCESS|_(common_)?metadata|_temporary|_(committed|started)_.*|.*\.crc|\.DS_Store|.*\$folder\$"
+)
+_LEFTOVER = re.compile(r"(\.(tmp|temp|part|partial|bak|inprogress)|\._COPYING_|~)$", re.IGNORECASE)
+_TABLE_LOGS = {
+    "_delta_log": ("a Delta", "deltalake.DeltaTable(path).to_pyarrow_dataset()"),
+    ".hoodie": ("a Hudi", "the batches of a Hudi reader"),
+    "metadata/*.metadata.json": ("an Iceberg", "table.scan().to_arrow_batch_reader()"),
+}
+
+
+@dataclass
+class Listing:
+    files: list[DataFile] = field(default_factory=list)
+    passed_over: list[str] = field(default_factory=list)
+    unfinished: list[str] = field(default_factory=list)
+
+    def warnings(self) -> Iterator[str]:
+        if self.passed_over:
+            yield f"Passed over, as not data of this input: {some_of(self.passed_over, 5)}."
+        for folder in self.unfinished:
+            yield f"{folder} has _temporary but no _SUCCESS: the job writing it may be unfinished."
+
+
+def list_files(
+    paths: Sequence[str], storage_options: Mapping[str, Any], allow_empty: bool
+) -> Listing:
+    """Every data file once, sorted by name so that the order of ``paths`` never matters."""
+    listing = Listing()
+    unique: dict[str, DataFile] = {}
+    for path in paths:
+        path = re.sub(r"^file://", "", path)
+        tree = _RemoteTree(path, storage_options) if "://" in path else _LocalTree(path)
+        with reading(without_secrets(path), tree.store):
+            files = _data_files(tree, listing)
+        if not files and not allow_empty:
+            notes = "".join(f" {warning}" for warning in listing.warnings())
+            raise InputError(f"There are no Parquet, Arrow or CSV files in {tree.name}.{notes}")
+        for file in files:
+            identity = tree.identity(file)
+            if identity not in unique or file.name < unique[identity].name:
+                unique[identity] = file
+    listing.files = sorted(unique.values(), key=lambda file: file.name)
+    return listing
+
+
+class _LocalTree:
+    store = None
+
+    def __init__(self, path: str) -> None:
+        if not path:
+            raise InputError("The path is empty. Name a file, a folder or a glob.")
+        self.path = self.name = os.path.abspath(os.path.expanduser(path))
+        self._real_folders: dict[str, str] = {}
+
+    def exists(self, path: str) -> bool:
+        return os.path.exists(path)
+
+    def is_folder(self, path: str) -> bool:
+        return os.path.isdir(path)
+
+    def glob(self, pattern: str) -> list[str]:
+        return glob.glob(pattern, recursive=True)
+
+    def file(self, path: str) -> DataFile:
+        status = os.stat(path)
+        return DataFile(path, path, status.st_size, local_stamp(status))
+
+    def children(self, folder: str) -> Iterator[tuple[str, bool]]:
+        real = os.path.realpath(folder)
+        with os.scandir(folder) as entries:
+            for entry in entries:
+                loops = entry.is_symlink() and (real + os.sep).startswith(
+                    os.path.realpath(entry.path) + os.sep
+                )
+                if not loops:
+                    yield entry.path, entry.is_dir()
+
+    def identity(self, file: DataFile) -> str:
+        if os.path.islink(file.path):
+            return os.path.realpath(file.path)
+        folder, name = os.path.split(file.path)
+        if folder not in self._real_folders:
+            self._real_folders[folder] = os.path.realpath(folder)
+        return os.path.join(self._real_folders[folder], name)
+
+
+class _RemoteTree:
+    def __init__(self, url: str, options: Mapping[str, Any]) -> None:
+        self.store = Store(url, dict(options))
+        self.name = without_secrets(url)
+        with reading(self.name, self.store):
+            self._filesystem = self.store.connect()
+            self._filesystem.invalidate_cache()
+            self.path: str = self._filesystem._strip_protocol(url).rstrip("/")
+        self._children: dict[str, dict[str, bool]] = {}
+        self._details: dict[str, Mapping[str, Any]] = {}
+
+    def exists(self, path: str) -> bool:
+        return bool(self._filesystem.exists(path))
+
+    def is_folder(self, path: str) -> bool:
+        if path in self._details:
+            return bool(self._details[path]["type"] == "directory")
+        return bool(self._filesystem.info(path)["type"] == "directory")
+
+    def glob(self, pattern: str) -> list[str]:
+        found = self._filesystem.glob(pattern, detail=True)
+        self._details |= found
+        return list(found)
+
+    def file(self, path: str) -> DataFile:
+        info = self._details.get(path) or self._filesystem.info(path)
+        name = without_secrets(self._filesystem.unstrip_protocol(path))
+        return DataFile(name, path, info["size"], remote_stamp(info), self.store)
+
+    def children(self, folder: str) -> Iterator[tuple[str, bool]]:
+        if folder not in self._children:  # One recursive request, not one for each partition.
+            for path, info in self._filesystem.find(folder, detail=True).items():
+                self._details[path] = info
+                child, is_folder = path.rstrip("/"), path.endswith("/")
+                while len(child) > len(folder):
+                    parent = child.rpartition("/")[0]
+                    self._children.setdefault(child, {})
+                    self._children.setdefault(parent, {})[child] = is_folder
+                    child, is_folder = parent, True
+        return iter(self._children.get(folder, {}).items())
+
+    def identity(self, file: DataFile) -> str:
+        return file.name
+
+
+def _is_hidden(name: str) -> bool:
+    return name.startswith(".") or (name.startswith("_") and "=" not in name)
+
+
+def _data_files(tree: _LocalTree | _RemoteTree, listing: Listing) -> list[DataFile]:
+    literal = not is_pattern(tree.path) or tree.exists(tree.path)
+    if literal and not tree.exists(tree.path):
+        raise InputError(f"{tree.name} does not exist.")
+    if literal and not tree.is_folder(tree.path):
+        file = tree.file(tree.path)
+        return [replace(file, format=_format_of(file) or DELIMITED)]
+    root = tree.path if literal else os.path.dirname(re.split(r"[*?\[]", tree.path)[0])
+    _refuse_tables_above(tree, root)
+    candidates: dict[str, DataFile] = {}
+
+    def visit(path: str, is_folder: bool) -> None:
+        if is_folder:
+            children = dict(tree.children(path))
+            _check_folder(tree, path, {os.path.basename(child) for child in children}, listing)
+            for child, nested in children.items():
+                if _is_wanted(child, [os.path.basename(child)], listing):
+                    visit(child, nested)
+        else:
+            candidates[path] = tree.file(path)
+
+    if literal:
+        visit(root, True)
+    else:
+        matches = tree.glob(tree.path)
+        for folder in {os.path.dirname(match) for match in matches}:
+            _check_folder(tree, folder, {os.path.basename(c) for c, _ in tree.children(folder)}, listing)
+        for match in matches:
+            if _is_wanted(match, re.split(r"[/\\]", match[len(root) :]), listing):
+                visit(match, tree.is_folder(match))
+    files = [replace(file, format=_format_of(file)) for file in candidates.values()]
+    # A CSV beside Parquet parts is a summary or a manifest more often than it is more rows.
+    wanted = {file.format for file in files} & {PARQUET, IPC} or {DELIMITED}
+    if not literal and not any(file.format for file in files):
+        return [replace(file, format=DELIMITED) for file in files]
+    listing.passed_over += [file.name for file in files if file.format not in wanted]
+    return [file for file in files if file.format in wanted]
+
+
+def _is_wanted(path: str, names: list[str], listing: Listing) -> bool:
+    if any(_MARKER.fullmatch(name) for name in names):
+        return False
+    if any(_is_hidden(name) for name in names) or _LEFTOVER.search(path):
+        listing.passed_over.append(without_secrets(path))
+        return False
+    return True
+
+
+def _format_of(file: DataFile) -> str:
+    name = os.path.basename(file.name)
+    for known, pattern in _FORMATS.items():
+        if pattern.search(name):
+            return known
+    with file.open() as stream:
+        return _MAGIC.get(stream.read(4), "")
+
+
+def _check_folder(
+    tree: _LocalTree | _RemoteTree, folder: str, names: set[str], listing: Listing
+) -> None:
+    shown = without_secrets(folder)
+    if "_temporary" in names and "_SUCCESS" not in names and shown not in listing.unfinished:
+        listing.unfinished.append(shown)
+    for log in _TABLE_LOGS:
+        if log.partition("/")[0] in names:
+            _refuse_table(tree, folder, log)
+
+
+def _refuse_tables_above(tree: _LocalTree | _RemoteTree, folder: str) -> None:
+    """A partition, or an Iceberg table's data folder, holds removed rows as the whole table does."""
+    while True:
+        for log in _TABLE_LOGS:
+            _refuse_table(tree, folder, log)
+        folder, name = os.path.split(folder)
+        if "=" not in name and name != "data":
+            return
+
+
+def _refuse_table(tree: _LocalTree | _RemoteTree, folder: str, log: str) -> None:
+    try:
+        if is_pattern(log):
+            found = bool(tree.glob(f"{glob.escape(folder)}/{log}"))
+        else:
+            found = tree.exists(f"{folder}/{log}")
+    except PermissionError:  # A store may grant a prefix and nothing above it.
+        return
+    if found:
+        table, reader = _TABLE_LOGS[log]
+        raise InputError(
+            f"{without_secrets(folder)} is {table} table, whose folder also holds rows that were "
+            f"removed. Pass its reader's batches to streameval.evaluate instead: {reader}."
+        )

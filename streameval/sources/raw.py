@@ -1,0 +1,171 @@
+"""Columns as they arrive, before any check."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from streameval.errors import InputError
+from streameval.kernels.compile import Array, frozen
+
+
+@dataclass(frozen=True)
+class Untyped:
+    """Text whose type nobody declared: CSV cells."""
+
+    cells: pa.Array
+    delimiter: str = ","
+
+    def __len__(self) -> int:
+        return len(self.cells)
+
+    def __getitem__(self, rows: slice) -> Untyped:
+        return replace(self, cells=self.cells[rows])
+
+
+@dataclass(frozen=True)
+class Constant:
+    """One untyped value for every row: a partition key."""
+
+    text: str
+    rows: int
+
+    def __len__(self) -> int:
+        return self.rows
+
+    def __getitem__(self, rows: slice) -> Constant:
+        return Constant(self.text, len(range(self.rows)[rows]))
+
+    def spelt_out(self) -> Untyped:
+        return Untyped(pa.repeat(self.text, self.rows))
+
+
+@dataclass(frozen=True)
+class SparseRows:
+    """A SciPy CSR matrix, made dense one batch at a time."""
+
+    matrix: Any
+
+    def __len__(self) -> int:
+        return int(self.matrix.shape[0])
+
+    def __getitem__(self, rows: slice) -> SparseRows:
+        return SparseRows(self.matrix[rows])
+
+
+RawColumn: TypeAlias = Any  # A NumPy array, an Arrow array or chunked array, or a class above.
+
+
+@dataclass(frozen=True)
+class RawBatch:
+    origin: str  # What an error calls the input, such as a file's path.
+    first_row: int
+    columns: Mapping[str, RawColumn]
+
+    def __len__(self) -> int:
+        return len(next(iter(self.columns.values())))
+
+
+class BadColumnError(Exception):
+    """A fault in one column of one batch. Whoever knows the file and the column names them."""
+
+    def __init__(self, problem: str, row: int | None = None) -> None:
+        super().__init__(problem, row)
+        self.problem, self.row = problem, row
+
+
+def is_from(library: str, value: object, *classes: str) -> bool:
+    """``isinstance`` that imports nothing: a library not yet imported has made no value."""
+    module = sys.modules.get(library)
+    return any(isinstance(value, getattr(module, name, ())) for name in classes)
+
+
+def as_column(values: Any, name: str) -> RawColumn:
+    """Any array-like as a raw column, without a copy where its layout allows."""
+    if isinstance(values, np.matrix):
+        return np.asarray(values)
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        return values
+    if isinstance(values, np.ndarray) and values.ndim:
+        return values
+    if is_from("scipy.sparse", values, "sparray", "spmatrix"):
+        return SparseRows(values.tocsr())
+    if is_from("pandas", values, "Series", "Index", "Categorical") or is_from(
+        "pandas.api.extensions", values, "ExtensionArray"
+    ):
+        return _from_pandas(values)
+    if is_from("polars", values, "Series"):
+        return pa.chunked_array(values)
+    if isinstance(values, list | tuple | range):
+        return _from_sequence(values, name)
+    if np.ndim(values) == 0:
+        raise InputError(
+            f"{name} must be an array with one entry per row, not {type(values).__name__}."
+        )
+    return np.asarray(values)
+
+
+def _from_pandas(values: Any) -> RawColumn:
+    if isinstance(values.dtype, np.dtype):
+        return values.to_numpy()
+    try:
+        return pa.array(values)
+    except (pa.ArrowException, TypeError, OverflowError):  # Mixed categories, or a sparse column.
+        return np.asarray(values, dtype=object)
+
+
+def _from_sequence(values: Any, name: str) -> Array:
+    # NumPy would round integers beside a float, and spell numbers beside text.
+    if len(values) and isinstance(values[0], list | np.ndarray):
+        try:
+            return np.asarray(values)
+        except ValueError as error:
+            raise InputError(f"The rows of {name} differ in length.") from error
+    return np.fromiter(values, dtype=object, count=len(values))
+
+
+def plain_arrow(values: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """One array in a layout that the decoders read, keeping any dictionary."""
+    if isinstance(values, pa.ChunkedArray):
+        values = values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()
+    if isinstance(values, pa.ExtensionArray):
+        values = values.storage
+    if pa.types.is_run_end_encoded(values.type):
+        values = pc.run_end_decode(values)
+    return values
+
+
+def numpy_view(values: pa.Array) -> Array:
+    """The values of a numeric array, whatever lies under its nulls. ``to_numpy`` imports pandas."""
+    kind = values.type
+    letter = "f" if pa.types.is_floating(kind) else "i" if pa.types.is_signed_integer(kind) else "u"
+    dtype = np.dtype(f"{letter}{kind.byte_width}")
+    if not len(values):
+        return np.empty(0, dtype)
+    start = values.offset * dtype.itemsize
+    return frozen(np.frombuffer(values.buffers()[1], dtype, len(values), start))
+
+
+def null_mask(values: pa.Array) -> Array | None:
+    if not values.null_count:
+        return None
+    return numpy_view(values.is_null().cast(pa.uint8())).astype(bool)
+
+
+def text_buffers(values: pa.Array) -> tuple[Array, Array]:
+    """The bounds and the bytes of a string or binary array."""
+    if values.type not in (pa.string(), pa.binary(), pa.large_string(), pa.large_binary()):
+        values = values.cast(pa.large_binary())
+    dtype = np.dtype(np.int32 if values.type in (pa.string(), pa.binary()) else np.int64)
+    _, bounds, data = values.buffers()
+    start = values.offset * dtype.itemsize
+    return (
+        frozen(np.frombuffer(bounds, dtype, len(values) + 1, start).astype(np.int64, copy=False)),
+        frozen(np.frombuffer(data or b"", np.uint8)),
+    )
