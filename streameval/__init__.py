@@ -13,14 +13,17 @@ from streameval.errors import ClusterError, InputError, InputWarning
 if TYPE_CHECKING:
     from streameval.accumulators.public import Contingency, Moments
     from streameval.engine.evaluate import evaluate
-    from streameval.monitor.loading import load
+    from streameval.monitor.loading import State, load
     from streameval.monitor.monitor import Monitor
+    from streameval.monitor.thresholds import Alert
     from streameval.report.report import Report
     from streameval.report.result import Result
+    from streameval.report.window import Window
     from streameval.scores.score import Score
 
 __version__ = "0.1.0"
 __all__ = [
+    "Alert",
     "ClusterError",
     "Contingency",
     "InputError",
@@ -30,17 +33,22 @@ __all__ = [
     "Report",
     "Result",
     "Score",
+    "State",
+    "Window",
     "evaluate",
     "load",
 ]
 
 _HOMES = {
+    "Alert": "monitor.thresholds",
     "Contingency": "accumulators.public",
     "Moments": "accumulators.public",
     "Monitor": "monitor.monitor",
     "Report": "report.report",
     "Result": "report.result",
     "Score": "scores.score",
+    "State": "monitor.loading",
+    "Window": "report.window",
     "evaluate": "engine.evaluate",
     "load": "monitor.loading",
 }

@@ -21,6 +21,11 @@ def warn(message: str) -> None:
     warnings.warn(message, InputWarning, stacklevel=2)
 
 
+def printable(text: object) -> str:
+    """Spell out control characters, so that a name cannot move the cursor or break a line."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
+
+
 def some_of(names: Collection[object], limit: int = 12) -> str:
     """Quote the first few names and count the others."""
     listed = ", ".join(repr(name) for name in list(names)[:limit])

@@ -63,14 +63,18 @@ def normalized_mutual_info_score(
     labels_true: Any, labels_pred: Any, *, average_method: str = "arithmetic"
 ) -> float:
     """Mutual information over the min, geometric, arithmetic or max mean entropy. 0 to 1."""
-    return _label_score("normalized_mutual_info", labels_true, labels_pred, average_method=average_method)
+    return _label_score(
+        "normalized_mutual_info", labels_true, labels_pred, average_method=average_method
+    )
 
 
 def adjusted_mutual_info_score(
     labels_true: Any, labels_pred: Any, *, average_method: str = "arithmetic"
 ) -> float:
     """Mutual information adjusted for chance (Vinh, Epps and Bailey 2010). At most 1."""
-    return _label_score("adjusted_mutual_info", labels_true, labels_pred, average_method=average_method)
+    return _label_score(
+        "adjusted_mutual_info", labels_true, labels_pred, average_method=average_method
+    )
 
 
 def homogeneity_score(labels_true: Any, labels_pred: Any) -> float:
@@ -93,7 +97,10 @@ def homogeneity_completeness_v_measure(
 ) -> tuple[float, float, float]:
     """All three from one read of the labels."""
     settings, profile = Settings(beta=beta), drop_in.profile_of(labels_true, labels_pred)
-    h, c, v = (drop_in.label_score(name, profile, settings) for name in ("homogeneity", "completeness", "v_measure"))
+    h, c, v = (
+        drop_in.label_score(name, profile, settings)
+        for name in ("homogeneity", "completeness", "v_measure")
+    )
     return h, c, v
 
 
@@ -103,7 +110,12 @@ def fowlkes_mallows_score(labels_true: Any, labels_pred: Any) -> float:
 
 
 def contingency_matrix(
-    labels_true: Any, labels_pred: Any, *, eps: float | None = None, sparse: bool = False, dtype: Any = np.int64
+    labels_true: Any,
+    labels_pred: Any,
+    *,
+    eps: float | None = None,
+    sparse: bool = False,
+    dtype: Any = np.int64,
 ) -> Any:
     """Counts by true class (rows) and cluster (columns), each in sorted order, plus ``eps``."""
     if eps is not None and (sparse or eps < 0):
@@ -135,7 +147,9 @@ def silhouette_score(
     With ``sample_size``, that many random rows are scored against *all* rows, which is unbiased;
     scikit-learn scores them against each other.
     """
-    return drop_in.mean_silhouette(X, labels, drop_in.distance_named(metric, kwds), sample_size, random_state)
+    return drop_in.mean_silhouette(
+        X, labels, drop_in.distance_named(metric, kwds), sample_size, random_state
+    )
 
 
 def silhouette_samples(X: Any, labels: Any, *, metric: str = "euclidean", **kwds: Any) -> Array:

@@ -2,7 +2,7 @@
 
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -20,6 +20,19 @@ def check_writable(path: str | os.PathLike[str], folder_allowed: bool = False) -
         raise InputError(f"Cannot write {target}: it is a folder.")
     if not os.access(target.parent, os.W_OK):
         raise InputError(f"Cannot write {target}: its folder is read-only.")
+
+
+def refuse_overwriting(path: str | os.PathLike[str], inputs: Collection[str]) -> None:
+    if os.path.isfile(path) and any(
+        os.path.exists(each) and os.path.samefile(path, each) for each in inputs
+    ):
+        raise InputError(f"{os.fspath(path)} is one of the input files. Write to another path.")
+
+
+def check_page_path(path: str | None, inputs: Collection[str]) -> None:
+    if path is not None:
+        check_writable(path)
+        refuse_overwriting(path, inputs)
 
 
 def hidden_beside(path: str | os.PathLike[str]) -> Path:

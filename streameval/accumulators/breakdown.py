@@ -24,7 +24,9 @@ class Shortlist:
     @classmethod
     def of(cls, rows: Rows, by: str) -> Shortlist:
         ranked = np.flatnonzero(rows.arrays[by] > 0)
-        return cls(by, (rows if len(ranked) == len(rows) else rows.take(ranked),), len(ranked))._trimmed()
+        return cls(
+            by, (rows if len(ranked) == len(rows) else rows.take(ranked),), len(ranked)
+        )._trimmed()
 
     def __add__(self, other: Shortlist) -> Shortlist:
         both = Shortlist(self.by, self.parts + other.parts, self.candidates + other.candidates)
@@ -39,7 +41,9 @@ class Shortlist:
         rows = Rows.concat(self.parts)
         merit: Array = rows.arrays[self.by]
         if len(rows) > LONGEST_LIST:
-            rows = rows.take(np.flatnonzero(merit >= np.partition(merit, -LONGEST_LIST)[-LONGEST_LIST]))
+            rows = rows.take(
+                np.flatnonzero(merit >= np.partition(merit, -LONGEST_LIST)[-LONGEST_LIST])
+            )
         ties = [labels.keys for labels in rows.labels[1::-1]]
         return rows.take(np.lexsort([*ties, -rows.arrays[self.by]])[:LONGEST_LIST])
 

@@ -6,8 +6,9 @@ a cluster go through the same two functions, and so give the same result.
 
 from __future__ import annotations
 
+import operator
 from collections import Counter
-from dataclasses import astuple, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 
 import numpy as np
@@ -44,7 +45,7 @@ class Tally:
     noise_lookalikes: int = 0
 
     def __add__(self, other: Tally) -> Tally:
-        return Tally(*map(sum, zip(astuple(self), astuple(other), strict=True)))
+        return Tally(*map(operator.add, vars(self).values(), vars(other).values()))
 
     @property
     def labelled(self) -> int:
@@ -112,7 +113,9 @@ def settle(cells: Rows, policy: Policy, depth: Depth) -> tuple[Census, list[Rows
     if depth == Depth.DETAILS:
         largest = Shortlist.of(Rows(whole.labels, arrays={"size": whole.weights}), "size")
         varieties = [labels.variety() for labels in cells.labels]
-        breakdown = Breakdown(cells=largest, true_variety=varieties[TRUE], pred_variety=varieties[PRED])
+        breakdown = Breakdown(
+            cells=largest, true_variety=varieties[TRUE], pred_variety=varieties[PRED]
+        )
     return Census(replace(tally, pred_singletons=singletons[PRED]), profile, breakdown), parts
 
 
@@ -141,11 +144,15 @@ def measure(parts: Rows, side: int, depth: Depth) -> tuple[Census, Rows | None]:
             "pairs": pairs if exact is np.int64 else pairs.astype(float),
             "parts": np.where(largest < 0, 0, part_sizes[largest]),
         }
-        named = [parts.labels[2].take(rank) for rank in np.where(largest < 0, largest[:, :1], largest).T]
+        named = [
+            parts.labels[2].take(rank) for rank in np.where(largest < 0, largest[:, :1], largest).T
+        ]
         clusters = Rows((parts.labels[0].take(firsts), *named), arrays=arrays)
         torn = Shortlist.of(clusters, "pairs")
         breakdown = (
-            Breakdown(Shortlist.of(clusters, "size"), torn) if side == PRED else Breakdown(splits=torn)
+            Breakdown(Shortlist.of(clusters, "size"), torn)
+            if side == PRED
+            else Breakdown(splits=torn)
         )
     profile = Profile(pred=found) if side == PRED else Profile(true=found)
     return Census(profile=profile, breakdown=breakdown), clusters

@@ -41,7 +41,9 @@ class PairCounts:
     def hashed_cells(self) -> int:
         return 0 if self._pairs is None else len(self._pairs)
 
-    def check(self, kinds: tuple[str | None, str | None], rows: int) -> tuple[str | None, str | None]:
+    def check(
+        self, kinds: tuple[str | None, str | None], rows: int
+    ) -> tuple[str | None, str | None]:
         """Raise if such rows cannot be added; else give the kinds that the table would hold."""
         if self.rows + rows >= 2**63:
             raise InputError("The table would hold 2^63 rows or more, which is the limit.")
@@ -61,7 +63,13 @@ class PairCounts:
             starts = true_codes * self._counts.shape[1]
             table = self._counts.reshape(-1)
             counting.count_pairs(
-                true.indices, true.base, starts, pred.indices, pred.base, pred_codes, table  # type: ignore[arg-type]
+                true.indices,
+                true.base,
+                starts,
+                pred.indices,
+                pred.base,
+                pred_codes,
+                table,  # type: ignore[arg-type]
             )
         else:
             self._add_coded(true.spread(true_codes), pred.spread(pred_codes), counts)
@@ -70,7 +78,10 @@ class PairCounts:
         self.kinds = self.check(other.kinds, other.rows)
         self.rows += other.rows
         true, pred, counts = other._coded()
-        true_codes, pred_codes = self._true.add(other._true.labels), self._pred.add(other._pred.labels)
+        true_codes, pred_codes = (
+            self._true.add(other._true.labels),
+            self._pred.add(other._pred.labels),
+        )
         self._make_room()
         self._add_coded(true_codes[true], pred_codes[pred], counts)
 
@@ -98,7 +109,11 @@ class PairCounts:
 
     def _make_room(self) -> None:
         height, width = len(self._true), len(self._pred)
-        if self._pairs is None and height <= self._counts.shape[0] and width <= self._counts.shape[1]:
+        if (
+            self._pairs is None
+            and height <= self._counts.shape[0]
+            and width <= self._counts.shape[1]
+        ):
             return
         dense = height * width <= min(_LARGEST_DENSE, max(64 * self.rows, 1 << 14))
         if dense or self._pairs is None:

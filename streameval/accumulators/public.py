@@ -73,12 +73,15 @@ class Accumulator:
         self._saved().write(path)
 
     def _saved(self) -> Saved:
-        return Saved(self._holds, self._summary.subject, [self._summary])
+        return Saved(self._holds, [self._summary])
 
     def _scores(self, metrics: str | Iterable[str] | None, settings: Settings) -> dict[str, Score]:
         subject = self._summary.subject
         definitions = choose_scores(
-            metrics, truth=subject.true is not None, features=bool(subject.features), rereadable=False
+            metrics,
+            truth=subject.true is not None,
+            features=bool(subject.features),
+            rereadable=False,
         )
         cells = self._summary.tables[0].cells()
         census, _ = take_census(cells, subject.policy, depth_for(definitions))
@@ -174,7 +177,9 @@ class Moments(Accumulator):
 
     _holds = "moments"
 
-    def __init__(self, *, missing: str = "error", noise: str = "cluster", noise_label: Any = -1) -> None:
+    def __init__(
+        self, *, missing: str = "error", noise: str = "cluster", noise_label: Any = -1
+    ) -> None:
         policy = Policy(missing, noise, noise_label=noise_label)
         super().__init__(Summary(Subject(("pred",), None, ("X",), policy)))
 
@@ -197,7 +202,11 @@ def whole_counts(counts: Any) -> Array:
     try:
         with np.errstate(invalid="ignore"):
             whole = values.astype(np.int64)
-        fit = values.ndim == 1 and values.dtype.kind in "biufO" and ((whole == values) & (whole >= 0)).all()
+        fit = (
+            values.ndim == 1
+            and values.dtype.kind in "biufO"
+            and ((whole == values) & (whole >= 0)).all()
+        )
     except (TypeError, ValueError, OverflowError):
         fit = False
     if not fit:

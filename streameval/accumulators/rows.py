@@ -101,7 +101,9 @@ class Rows:
         columns = (*batch.keys, *batch.pred, *([] if batch.true is None else [batch.true]))
         arrays = {_EXTRA + name: values for name, values in batch.extras.items()}
         if batch.features is not None:
-            incomplete = np.zeros(batch.rows, bool) if batch.incomplete is None else batch.incomplete
+            incomplete = (
+                np.zeros(batch.rows, bool) if batch.incomplete is None else batch.incomplete
+            )
             arrays |= {"features": batch.features, "incomplete": incomplete}
         return cls(tuple(column.per_row() for column in columns), arrays=arrays)
 
@@ -119,7 +121,9 @@ class Rows:
             return batch
         incomplete = self.arrays["incomplete"]
         features = frozen(self.arrays["features"])
-        return replace(batch, features=features, incomplete=incomplete if incomplete.any() else None)
+        return replace(
+            batch, features=features, incomplete=incomplete if incomplete.any() else None
+        )
 
 
 def _concat(arrays: list[Any]) -> Any:

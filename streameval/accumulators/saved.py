@@ -17,7 +17,7 @@ from streameval.accumulators.cluster_moments import ClusterMoments
 from streameval.accumulators.pair_counts import PairCounts
 from streameval.accumulators.policy import Policy
 from streameval.accumulators.rows import Rows
-from streameval.accumulators.summary import Subject, Summary, Unjoined
+from streameval.accumulators.summary import Excluded, Subject, Summary
 from streameval.errors import InputError
 from streameval.kernels.packing import TEXT
 from streameval.scores.centroids import Centroids
@@ -44,7 +44,6 @@ _SCHEMA = pa.schema(
 @dataclass
 class Saved:
     holds: str  # Which class or command wrote it.
-    subject: Subject
     summaries: Sequence[Summary]
     details: dict[str, Any] = field(default_factory=dict)  # The writer's own, as JSON.
 
@@ -61,7 +60,9 @@ class Saved:
                 file.seek(0)
                 content = file.read() if is_state else b""
         except OSError as error:
-            raise InputError(f"Cannot read the state {os.fspath(path)}: {error.strerror}.") from None
+            raise InputError(
+                f"Cannot read the state {os.fspath(path)}: {error.strerror}."
+            ) from None
         return cls.from_bytes(content, os.fspath(path))
 
     def to_bytes(self) -> bytes:
@@ -70,7 +71,6 @@ class Saved:
         header = {
             "version": VERSION,
             "holds": self.holds,
-            "subject": subject_to_json(self.subject),
             "summaries": entries,
             "details": self.details,
         }
@@ -101,10 +101,9 @@ class Saved:
         at = content.rfind(checksum) + len(_MARK)
         if checksum != _MARK + _digest(content, at):
             raise damaged
-        subject = subject_from_json(header["subject"])
         blocks = _Blocks(parquet.read(use_threads=False))
-        summaries = [_read_summary(subject, entry, blocks, name) for entry in header["summaries"]]
-        return cls(header["holds"], subject, summaries, header["details"])
+        summaries = [_read_summary(entry, blocks, name) for entry in header["summaries"]]
+        return cls(header["holds"], summaries, header["details"])
 
 
 def _digest(content: bytes, at: int) -> bytes:
@@ -117,10 +116,12 @@ def _digest(content: bytes, at: int) -> bytes:
 
 def subject_to_json(subject: Subject) -> dict[str, Any]:
     label = subject.policy.noise_label
-    return subject.options() | ({"noise_label": {"hex": label.hex()}} if isinstance(label, bytes) else {})
+    return subject.options() | (
+        {"noise_label": {"hex": label.hex()}} if isinstance(label, bytes) else {}
+    )
 
 
-def subject_from_json(options: dict[str, Any]) -> Subject:
+def _subject_from_json(options: dict[str, Any]) -> Subject:
     label = options["noise_label"]
     label = bytes.fromhex(label["hex"]) if isinstance(label, dict) else label
     policy = Policy(options["missing"], options["noise"], options["true_noise"], label)
@@ -128,7 +129,12 @@ def subject_from_json(options: dict[str, Any]) -> Subject:
 
 
 def _write_summary(summary: Summary, blocks: list[pa.Table]) -> dict[str, Any]:
-    entry: dict[str, Any] = {"tables": [], "moments": [], **asdict(summary.unjoined)}
+    entry: dict[str, Any] = {
+        "subject": subject_to_json(summary.subject),
+        "excluded": asdict(summary.excluded),
+        "tables": [],
+        "moments": [],
+    }
     for table in summary.tables:
         cells = table.cells()
         columns = _label_columns("true", cells.labels[0]) | _label_columns("pred", cells.labels[1])
@@ -180,13 +186,15 @@ class _Blocks:
         return Labels.pack(tags, keys.copy(), bounds[:-1], bounds[1:], data)
 
 
-def _read_summary(subject: Subject, entry: dict[str, Any], blocks: _Blocks, name: str) -> Summary:
-    summary = Summary(subject)
-    summary.unjoined = Unjoined(*(entry[key] for key in asdict(summary.unjoined)))
+def _read_summary(entry: dict[str, Any], blocks: _Blocks, name: str) -> Summary:
+    summary = Summary(_subject_from_json(entry["subject"]))
+    summary.excluded = Excluded(**entry["excluded"])
     for index, table in enumerate(entry["tables"]):
         blocks.advance(table["cells"])
         if table["cells"]:
-            cells = Rows((blocks.labels("true"), blocks.labels("pred")), numpy_view(blocks.column("count")))
+            cells = Rows(
+                (blocks.labels("true"), blocks.labels("pred")), numpy_view(blocks.column("count"))
+            )
             summary.tables[index] = PairCounts.of(cells, tuple(table["kinds"]))
     for index, moments in enumerate(entry["moments"]):
         blocks.advance(moments["clusters"])

@@ -62,7 +62,10 @@ def score_all(
 
 def _noted(score: Score, tally: Tally, policy: Policy, truth: bool) -> Score:
     notes = [score.note] if score.note else []
-    sides = [("predicted", tally.pred_noise, policy.noise), ("true", tally.true_noise, policy.true_noise)]
+    sides = [
+        ("predicted", tally.pred_noise, policy.noise),
+        ("true", tally.true_noise, policy.true_noise),
+    ]
     for side, rows, treatment in sides if truth else sides[:1]:
         if rows and treatment == "cluster":
             notes.append(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from functools import cache
@@ -49,7 +50,7 @@ class Summary:
         self.subject = subject
         self.tables = [PairCounts() for _ in subject.pred]
         self.moments = [ClusterMoments() for _ in subject.pred] if subject.features else []
-        self.unjoined = Unjoined()
+        self.excluded = Excluded()
 
     def __sizeof__(self) -> int:
         return sum(part.__sizeof__() for part in (*self.tables, *self.moments))
@@ -86,7 +87,9 @@ class Summary:
 
     def check_merge(self, other: Summary) -> None:
         if other.subject != self.subject:
-            raise InputError(f"These do not belong together: {self.subject.differences(other.subject)}.")
+            raise InputError(
+                f"These do not belong together: {self.subject.differences(other.subject)}."
+            )
         for table, theirs in zip(self.tables, other.tables, strict=True):
             table.check(theirs.kinds, theirs.rows)
         for moments, their_moments in zip(self.moments, other.moments, strict=True):
@@ -98,23 +101,20 @@ class Summary:
             table.merge(theirs)
         for moments, their_moments in zip(self.moments, other.moments, strict=True):
             moments.merge(their_moments)
-        self.unjoined += other.unjoined
+        self.excluded += other.excluded
 
 
 @dataclass(frozen=True)
-class Unjoined:
-    """Rows that a join to the truth left out."""
+class Excluded:
+    """Rows that never reached the table."""
 
     unmatched_pred: int = 0
     unmatched_true: int = 0
-    missing_keys: int = 0
+    missing_keys: int = 0  # With nothing to join on, or no time to window by.
+    late: int = 0
 
-    def __add__(self, other: Unjoined) -> Unjoined:
-        return Unjoined(
-            self.unmatched_pred + other.unmatched_pred,
-            self.unmatched_true + other.unmatched_true,
-            self.missing_keys + other.missing_keys,
-        )
+    def __add__(self, other: Excluded) -> Excluded:
+        return Excluded(*map(operator.add, vars(self).values(), vars(other).values()))
 
 
 # With no true labels, one class holds every row. It must be a label that no noise label can equal.

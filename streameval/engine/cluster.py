@@ -34,7 +34,9 @@ def connected(address: str) -> Iterator[Any]:
     try:
         client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except ValueError as error:
-        raise InputError(f"{address!r} is not a scheduler's address, such as tcp://host:8786: {error}.") from None
+        raise InputError(
+            f"{address!r} is not a scheduler's address, such as tcp://host:8786: {error}."
+        ) from None
     except OSError:
         raise ClusterError(
             f"Cannot reach a Dask scheduler at {address} within {_CONNECT_SECONDS} seconds. "
@@ -81,7 +83,9 @@ def spilling_cluster(threads: int, memory_limit: int, temp_dir: str | None) -> I
     settings = {f"distributed.worker.memory.{name}": value for name, value in fractions.items()}
     with (
         tempfile.TemporaryDirectory(prefix="streameval-", dir=temp_dir) as scratch,
-        dask.config.set(settings | {"temporary-directory": scratch, "distributed.worker.profile.enabled": False}),
+        dask.config.set(
+            settings | {"temporary-directory": scratch, "distributed.worker.profile.enabled": False}
+        ),
         LocalCluster(
             n_workers=1,
             threads_per_worker=threads,

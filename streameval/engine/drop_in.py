@@ -17,7 +17,7 @@ from streameval.accumulators.clustering import Clustering
 from streameval.accumulators.policy import Policy
 from streameval.accumulators.public import whole_counts
 from streameval.accumulators.rows import Rows
-from streameval.accumulators.summary import Subject, Unjoined
+from streameval.accumulators.summary import Excluded, Subject
 from streameval.engine.first_pass import FirstPass, first_pass
 from streameval.engine.job import Job
 from streameval.engine.later_passes import SilhouetteOptions, find_silhouettes, in_silhouette_space
@@ -49,7 +49,9 @@ def _scanning(pred: Any, true: Any = None, X: Any = None) -> Iterator[Scan]:
     columns = {"labels": pred} if true is None else {"labels_pred": pred, "labels_true": true}
     selection = Selection((*columns,)[:1], None if true is None else "labels_true", lenient=True)
     if X is not None:
-        features = {f"X[{n}]": get_column(X, n, "X") for n in column_names(X)} if is_frame(X) else {"X": X}
+        features = (
+            {f"X[{n}]": get_column(X, n, "X") for n in column_names(X)} if is_frame(X) else {"X": X}
+        )
         selection = replace(selection, features=tuple(features))
         columns |= features
     # Sending arrays that are here to a cluster would take longer than scoring them.
@@ -74,7 +76,9 @@ def profile_of_matrix(contingency: Any) -> Profile:
     matrix = coo_array(contingency)
     if matrix.ndim != 2:
         raise InputError("contingency must be a matrix of counts.")
-    cells = Rows(tuple(Labels(axis.astype(np.int64)) for axis in matrix.coords), whole_counts(matrix.data))
+    cells = Rows(
+        tuple(Labels(axis.astype(np.int64)) for axis in matrix.coords), whole_counts(matrix.data)
+    )
     occupied = cells.take(np.flatnonzero(cells.weights)).combined()
     return take_census(occupied, _POLICY, Depth.SIZES)[0].profile
 
@@ -95,7 +99,9 @@ def sparse_contingency(labels_true: Any, labels_pred: Any) -> Any:
 def _sorted_codes(labels: Labels) -> Array:
     groups, firsts = labels.group()
     distinct = labels.take(firsts).to_list()
-    order = sorted(range(len(distinct)), key=lambda i: (_SORT_RANK.get(type(distinct[i]), 0), distinct[i]))
+    order = sorted(
+        range(len(distinct)), key=lambda i: (_SORT_RANK.get(type(distinct[i]), 0), distinct[i])
+    )
     return np.argsort(np.array(order, np.int64))[groups]
 
 
@@ -105,7 +111,7 @@ _SORT_RANK = {str: 1, bytes: 2}  # Numbers first.
 def feature_score(name: str, X: Any, labels: Any) -> float:
     with _scanning(labels, X=_as_matrix(X)) as scan:
         job = Job([SCORES[name]], Settings(), _POLICY, SilhouetteOptions())
-        score = job.run(scan, Unjoined(), 0)["labels"][name]
+        score = job.run(scan, Excluded())["labels"][name]
     if score.value is None:
         raise InputError(score.note)
     return score.value
@@ -119,12 +125,16 @@ def _as_matrix(X: Any) -> Any:
 
 def distance_named(metric: Any, options: dict[str, Any]) -> str:
     """One of our distances, or "precomputed"."""
-    options = {name: value for name, value in options.items() if name not in ("n_jobs", "working_memory")}
+    options = {
+        name: value for name, value in options.items() if name not in ("n_jobs", "working_memory")
+    }
     if metric == "minkowski":
         metric = _MINKOWSKI.get(options.pop("p", 2), metric)
     known = [*DISTANCES, "precomputed", *_ALIASES]
     if not isinstance(metric, str) or metric not in known:
-        raise InputError(f"metric must be one of {some_of(known)}, or 'minkowski' with p 1 or 2; not {metric!r}.")
+        raise InputError(
+            f"metric must be one of {some_of(known)}, or 'minkowski' with p 1 or 2; not {metric!r}."
+        )
     if options:
         raise InputError(f"The {metric} distance takes no option {some_of(options)}.")
     return _ALIASES.get(metric, metric)
@@ -158,12 +168,18 @@ def row_silhouettes(X: Any, labels: Any, distance: str) -> Array:
         with _scanning(labels, X=_as_matrix(X)) as scan:
             options = SilhouetteOptions(distance, "exact")
             clustering, states = _clustering(scan, options.first_pass_folds(scan, _POLICY))
-            values = np.concatenate(find_silhouettes(scan, [clustering], options, states, sink=_keep_values).emitted)
+            values = np.concatenate(
+                find_silhouettes(scan, [clustering], options, states, sink=_keep_values).emitted
+            )
     return values.astype(np.float32) if getattr(X, "dtype", None) == np.float32 else values
 
 
-def mean_silhouette(X: Any, labels: Any, distance: str, sample_size: int | None, random_state: Any) -> float:
-    if sample_size is not None and (not isinstance(sample_size, numbers.Integral) or sample_size < 1):
+def mean_silhouette(
+    X: Any, labels: Any, distance: str, sample_size: int | None, random_state: Any
+) -> float:
+    if sample_size is not None and (
+        not isinstance(sample_size, numbers.Integral) or sample_size < 1
+    ):
         raise InputError(f"sample_size must be a whole number from 1 up, not {sample_size!r}.")
     seed = 0 if sample_size is None else _seed_from(random_state)
     if _needs_matrix_path(X, distance):
@@ -176,7 +192,13 @@ def mean_silhouette(X: Any, labels: Any, distance: str, sample_size: int | None,
             return float(find_silhouettes(scan, [clustering], options, states).scores[0])
         folds["sample"] = plan_draw(seed, max(int(sample_size), 64), -1.0, scan.rows)
         clustering, states = _clustering(scan, folds)
-        sampler = Sampler(scan, in_silhouette_space([clustering], distance, states), distance, seed, states["sample"])
+        sampler = Sampler(
+            scan,
+            in_silhouette_space([clustering], distance, states),
+            distance,
+            seed,
+            states["sample"],
+        )
         (sampled,) = sampler.sampled
         while len(sampled.exact) < sample_size:
             sampler.score_more(sample_size - len(sampled.exact))
@@ -190,7 +212,9 @@ def _seed_from(random_state: Any) -> int:
     return SilhouetteOptions(seed=random_state).seed
 
 
-def _matrix_silhouettes(X: Any, labels: Any, distance: str, sample_size: int | None = None, seed: int = 0) -> Array:
+def _matrix_silhouettes(
+    X: Any, labels: Any, distance: str, sample_size: int | None = None, seed: int = 0
+) -> Array:
     codes = _codes_of(labels)
     counts = np.bincount(codes)
     _check_cluster_count(len(counts), len(codes))
@@ -199,17 +223,33 @@ def _matrix_silhouettes(X: Any, labels: Any, distance: str, sample_size: int | N
             raise InputError("X holds NaN or infinity.")
         distances_from = SparsePoints(X, distance).distances
     else:
-        X = X if is_lazy(X) and not is_frame(X) else X.tocsr() if hasattr(X, "tocsr") else np.asarray(X)
+        X = (
+            X
+            if is_lazy(X) and not is_frame(X)
+            else X.tocsr()
+            if hasattr(X, "tocsr")
+            else np.asarray(X)
+        )
         if X.shape != (len(codes), len(codes)):
-            raise InputError(f"Precomputed distances must be {len(codes)} by {len(codes)}, not {X.shape}.")
+            raise InputError(
+                f"Precomputed distances must be {len(codes)} by {len(codes)}, not {X.shape}."
+            )
         distances_from = partial(_precomputed_rows, X)
     check_lengths({"X": X.shape[0], "labels": len(codes)})
     queries = np.arange(len(codes))
     if sample_size is not None and sample_size < len(codes):
-        queries = np.sort(np.random.default_rng(seed).choice(len(codes), sample_size, replace=False))
-    blocks = np.array_split(queries, min(math.ceil(len(queries) * len(codes) / _DISTANCES_AT_ONCE), len(queries)))
+        queries = np.sort(
+            np.random.default_rng(seed).choice(len(codes), sample_size, replace=False)
+        )
+    blocks = np.array_split(
+        queries, min(math.ceil(len(queries) * len(codes) / _DISTANCES_AT_ONCE), len(queries))
+    )
     with Runner(use_active=False) as runner:
-        scored = runner.map("silhouette", lambda rows: from_distances(distances_from(rows), rows, codes, counts), blocks)
+        scored = runner.map(
+            "silhouette",
+            lambda rows: from_distances(distances_from(rows), rows, codes, counts),
+            blocks,
+        )
     return np.concatenate(scored)
 
 
@@ -217,7 +257,11 @@ def _codes_of(labels: Any) -> Array:
     """A matrix has a column for every row, so the labels fit in memory too."""
     column = as_column(labels.compute() if is_lazy(labels) else labels, "labels")
     batches = check(RawBatch(ORIGIN, 0, {"labels": column}), Selection(("labels",), lenient=True))
-    return Labels.concat([Labels.of([]), *(batch.pred[0].per_row() for batch in batches)]).group()[0].copy()
+    return (
+        Labels.concat([Labels.of([]), *(batch.pred[0].per_row() for batch in batches)])
+        .group()[0]
+        .copy()
+    )
 
 
 def _precomputed_rows(matrix: Any, rows: Array) -> Array:

@@ -10,12 +10,12 @@ from dataclasses import replace
 from typing import Any, TypeAlias
 
 from streameval.accumulators.policy import Policy
-from streameval.accumulators.summary import Subject, Unjoined
+from streameval.accumulators.summary import Excluded, Subject
 from streameval.engine.job import Job
 from streameval.engine.join import join
 from streameval.engine.later_passes import SilhouetteOptions
 from streameval.engine.listings import ROW_COLUMNS
-from streameval.engine.output import parquet_output, refuse_overwriting
+from streameval.engine.output import parquet_output
 from streameval.engine.runner import Runner
 from streameval.engine.scan import Scan
 from streameval.errors import InputError
@@ -26,7 +26,7 @@ from streameval.sources.batch import Selection
 from streameval.sources.delimited import Delimited
 from streameval.sources.files import FileOptions
 from streameval.sources.opening import as_names, one_name, open_columns, open_input
-from streameval.writing import check_writable
+from streameval.writing import check_writable, refuse_overwriting
 
 Path: TypeAlias = str | os.PathLike[str]
 
@@ -78,7 +78,10 @@ def evaluate(
     (1.0, 0.8997)
     """
     started = time.monotonic()
-    policy, settings = Policy(missing, noise, true_noise, noise_label), Settings(average_method, beta)
+    policy, settings = (
+        Policy(missing, noise, true_noise, noise_label),
+        Settings(average_method, beta),
+    )
     sampling = SilhouetteOptions(distance, silhouette, tolerance, seed)
     files = FileOptions(storage_options or {}, Delimited(delimiter, encoding))
     runner = Runner(client, workers, memory_limit, temp_dir, progress)
@@ -87,9 +90,13 @@ def evaluate(
     base = Selection(keys=keys[0], extras=ids, allow_missing=missing != "error")
     sources = [open_input(data, pred, None if keys[0] else true, features, base, files)]
     if keys[0]:
-        truth = Selection(true=one_name("true", true), keys=keys[1], allow_missing=base.allow_missing)
+        truth = Selection(
+            true=one_name("true", true), keys=keys[1], allow_missing=base.allow_missing
+        )
         sources.append(open_columns(true_data, truth, files))
-    definitions = choose_scores(metrics, truth=true is not None, features=bool(sources[0].selection.features))
+    definitions = choose_scores(
+        metrics, truth=true is not None, features=bool(sources[0].selection.features)
+    )
     if per_row is not None:
         _check_per_row(sources[0], joined=bool(keys[0]))
         definitions = list(dict.fromkeys([*definitions, SCORES["silhouette"]]))
@@ -108,41 +115,66 @@ def evaluate(
         resources.enter_context(runner)
         scan, *truth_scan = (Scan.of(source, runner) for source in sources)
         scan.locate = per_row is not None and not ids
-        unjoined = join(scan, *truth_scan) if truth_scan else Unjoined()
+        excluded = join(scan, *truth_scan) if truth_scan else Excluded()
         details = details or per_cluster is not None
-        job = Job(definitions, settings, policy, sampling, details, rows_out, clusters_out, save_state)
-        results = job.run(scan, unjoined, len(sources[0].files))
+        job = Job(
+            definitions, settings, policy, sampling, details, rows_out, clusters_out, save_state
+        )
+        results = job.run(scan, excluded)
     run = {"data": sources[0].title, **Subject.of(scan.selection, policy).options()}
     if truth_scan:
         run |= {"true_data": sources[1].title, "on": list(keys[0])}
     if SCORES["silhouette"] in definitions:
-        run |= {"distance": distance, "silhouette": sampling.method, "tolerance": tolerance, "seed": seed}
-    run |= {"average_method": average_method, "beta": beta, "seconds": round(time.monotonic() - started, 2)}
-    unmatched_true = unjoined.unmatched_true if truth_scan else None
+        run |= {
+            "distance": distance,
+            "silhouette": sampling.method,
+            "tolerance": tolerance,
+            "seed": seed,
+        }
+    run |= {
+        "average_method": average_method,
+        "beta": beta,
+        "seconds": round(time.monotonic() - started, 2),
+    }
+    unmatched_true = excluded.unmatched_true if truth_scan else None
     return Report(results, len(sources[0].files), scan.passes, unmatched_true, run)
 
 
-def _join_keys(true_data: Any, true: Any, on: Any, true_on: Any) -> tuple[tuple[str, ...], tuple[str, ...]]:
+def _join_keys(
+    true_data: Any, true: Any, on: Any, true_on: Any
+) -> tuple[tuple[str, ...], tuple[str, ...]]:
     keys, true_keys = as_names("on", on), as_names("true_on", on if true_on is None else true_on)
     if true_data is None and true_keys:
-        raise InputError("on and true_on name the keys of a join, and need true_data (--true-data).")
+        raise InputError(
+            "on and true_on name the keys of a join, and need true_data (--true-data)."
+        )
     if true_data is not None and (not keys or true is None):
-        raise InputError("true_data needs on (--on), the key to join by, and true (--true), its labels.")
+        raise InputError(
+            "true_data needs on (--on), the key to join by, and true (--true), its labels."
+        )
     if len(keys) != len(true_keys):
-        raise InputError(f"on names {len(keys)} columns and true_on {len(true_keys)}. They must pair up.")
+        raise InputError(
+            f"on names {len(keys)} columns and true_on {len(true_keys)}. They must pair up."
+        )
     return keys, true_keys
 
 
-def _id_columns(id: Any, per_row: Path | None, silhouette: str, keys: tuple[str, ...]) -> tuple[str, ...]:
+def _id_columns(
+    id: Any, per_row: Path | None, silhouette: str, keys: tuple[str, ...]
+) -> tuple[str, ...]:
     ids = as_names("id", id)
     if per_row is None:
         if ids:
-            raise InputError("id names a column for the per_row output, and needs per_row (--per-row).")
+            raise InputError(
+                "id names a column for the per_row output, and needs per_row (--per-row)."
+            )
         return ()
     if silhouette == "sampled":
         raise InputError("per_row writes every row's exact silhouette, so it cannot be sampled.")
     if clash := set(ids or keys) & set(ROW_COLUMNS):
-        raise InputError(f"per_row writes a column {clash.pop()!r} itself. Use an id of another name.")
+        raise InputError(
+            f"per_row writes a column {clash.pop()!r} itself. Use an id of another name."
+        )
     return ids or keys
 
 

@@ -32,7 +32,11 @@ Sink: TypeAlias = Callable[[tuple[int, int], Batch, dict[int, Scored]], Any]
 
 
 def _tally(
-    place: tuple[int, int], batch: Batch, scored: dict[int, Scored], clusters: dict[int, int], sink: Sink | None
+    place: tuple[int, int],
+    batch: Batch,
+    scored: dict[int, Scored],
+    clusters: dict[int, int],
+    sink: Sink | None,
 ) -> dict[Any, Any]:
     sums = {c: np.bincount(scored[c].codes, scored[c].values, clusters[c]) for c in scored}
     emitted = None if sink is None else sink(place, batch, scored)
@@ -50,18 +54,25 @@ class _LinearPass:
     sink: Sink | None
 
     def start(self) -> dict[Any, Any]:
-        sums = {column: np.zeros(count) for column, count in _cluster_counts(self.clusterings).items()}
+        sums = {
+            column: np.zeros(count) for column, count in _cluster_counts(self.clusterings).items()
+        }
         return {**sums, "emitted": []}
 
     def add(self, state: dict[Any, Any], batch: Batch) -> None:
         named = self.sink is not None
-        scored = {c.membership.column: from_moments(c, batch, self.distance, named) for c in self.clusterings}
+        scored = {
+            c.membership.column: from_moments(c, batch, self.distance, named)
+            for c in self.clusterings
+        }
         place = batch.stream, batch.first_row
         found = _tally(place, batch, scored, _cluster_counts(self.clusterings), self.sink)
         state |= merge_states(state, found)
 
 
-def linear_sums(scan: Scan, clusterings: Sequence[Clustering], distance: str, sink: Sink | None) -> dict[Any, Any]:
+def linear_sums(
+    scan: Scan, clusterings: Sequence[Clustering], distance: str, sink: Sink | None
+) -> dict[Any, Any]:
     """For each column its clusters' sums of silhouettes, and under "emitted" the sink's returns."""
     with scan.runner.stage("Silhouette", scan.rows) as meter:
         fold = _LinearPass(clusterings, distance, sink)
@@ -92,14 +103,23 @@ class _Span(NamedTuple):
     stop: int
 
 
-def blocked_sums(scan: Scan, clusterings: Sequence[Clustering], distance: str, sink: Sink | None) -> dict[Any, Any]:
+def blocked_sums(
+    scan: Scan, clusterings: Sequence[Clustering], distance: str, sink: Sink | None
+) -> dict[Any, Any]:
     """As ``linear_sums``. Blocks of rows are scored against all rows, a bounded wave at a time."""
-    rows, row_bytes = scan.rows or 0, 8 * (clusterings[0].centroids.width + len(scan.selection.labels))
+    rows, row_bytes = (
+        scan.rows or 0,
+        8 * (clusterings[0].centroids.width + len(scan.selection.labels)),
+    )
     if not scan.in_memory and rows * row_bytes <= 2 * scan.runner.largest_part:
         with scan.runner.stage("Loading", rows) as meter:
             scan.hold(meter)
     manhattan = distance == "manhattan"
-    shapes = [worst_shapes(c.centroids) for c in clusterings] if manhattan else measure_shapes(scan, clusterings)
+    shapes = (
+        [worst_shapes(c.centroids) for c in clusterings]
+        if manhattan
+        else measure_shapes(scan, clusterings)
+    )
     step = max(min(rows // _FEWEST_BLOCKS, _BLOCK_BYTES // row_bytes), 256)
     waiting = deque(
         _Span(number, start, min(start + step, part.rows or 0))
@@ -138,12 +158,18 @@ def _run_wave(scan: Scan, plan: _BlockPlan, wave: list[_Span], meter: Meter) -> 
         part = replace(scan.parts[span.part], rows=None)
         loaded = scan.read(graph, "bound-block", part, quiet, _load_block, shared, span, preds)
         block = graph.pick("block", loaded, 0)
-        sums = scan.read_all(graph, "sum-distances", quiet, _sum_distances, block, preds, scan.in_memory)
-        results.append(graph.add("score-block", _score_block, shared, span, loaded, graph.merge("merge", sums)))
+        sums = scan.read_all(
+            graph, "sum-distances", quiet, _sum_distances, block, preds, scan.in_memory
+        )
+        results.append(
+            graph.add("score-block", _score_block, shared, span, loaded, graph.merge("merge", sums))
+        )
     return scan.runner.compute(graph, results, not scan.portable)
 
 
-def _load_block(batches: Iterator[Batch], plan: _BlockPlan, span: _Span, preds: int) -> tuple[QueryBlock, Batch]:
+def _load_block(
+    batches: Iterator[Batch], plan: _BlockPlan, span: _Span, preds: int
+) -> tuple[QueryBlock, Batch]:
     found, row = [], 0
     for batch in batches:
         inside = np.arange(max(span.start - row, 0), min(span.stop - row, batch.rows))
@@ -161,7 +187,9 @@ def _sum_distances(batches: Iterator[Batch], block: QueryBlock, preds: int, larg
     return run_fold(batches if large else regrouped(batches, preds), block)
 
 
-def _score_block(plan: _BlockPlan, span: _Span, loaded: tuple[QueryBlock, Batch], sums: Any) -> tuple[int, Any]:
+def _score_block(
+    plan: _BlockPlan, span: _Span, loaded: tuple[QueryBlock, Batch], sums: Any
+) -> tuple[int, Any]:
     block, batch = loaded
     clusters = _cluster_counts(plan.clusterings)
     return len(block), _tally(span[:2], batch, block.scored(sums), clusters, plan.sink)

@@ -75,7 +75,9 @@ def first_pass(
     can_restart = scan.repeatable and scan.portable
     found = None
     if keep_table or not can_restart or _expected_cells(scan) <= MOST_CELLS / 2:
-        summarize = Summarize(subject, MOST_CELLS * (8 if keep_table else 1) if can_restart else math.inf)
+        summarize = Summarize(
+            subject, MOST_CELLS * (8 if keep_table else 1) if can_restart else math.inf
+        )
         try:
             found = _count_in_one_place(scan, summarize, depth, folds)
         except _OverflowError:
@@ -99,7 +101,9 @@ def _count_in_one_place(
         states = scan.fold("summarize", meter, {"summary": summarize, **folds}, summarize.check)
     summary: Summary = states["summary"]
     found = [take_census(table.cells(), summary.subject.policy, depth) for table in summary.tables]
-    return FirstPass(summary, [census for census, _ in found], [[rows] for _, rows in found], states)
+    return FirstPass(
+        summary, [census for census, _ in found], [[rows] for _, rows in found], states
+    )
 
 
 def _expected_cells(scan: Scan) -> float:

@@ -37,7 +37,9 @@ class Graph:
     def pick(self, name: str, container: TaskRef, index: Any) -> TaskRef:
         return self.add(name, operator.getitem, container, index)
 
-    def merge(self, name: str, states: Sequence[TaskRef], check: Callable[[Any], None] | None = None) -> TaskRef:
+    def merge(
+        self, name: str, states: Sequence[TaskRef], check: Callable[[Any], None] | None = None
+    ) -> TaskRef:
         """Merge in a tree, whose shape depends on the number of states alone."""
         while len(states) > 1:
             groups = [states[start : start + _FAN_IN] for start in range(0, len(states), _FAN_IN)]

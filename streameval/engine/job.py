@@ -11,9 +11,14 @@ from streameval.accumulators.clustering import Clustering
 from streameval.accumulators.policy import Policy
 from streameval.accumulators.saved import Saved
 from streameval.accumulators.scoring import depth_for, score_all, why_no_feature_scores
-from streameval.accumulators.summary import Subject, Unjoined
+from streameval.accumulators.summary import Excluded, Subject
 from streameval.engine.first_pass import FirstPass, first_pass
-from streameval.engine.later_passes import SilhouetteOptions, Silhouettes, SumDistances, find_silhouettes
+from streameval.engine.later_passes import (
+    SilhouetteOptions,
+    Silhouettes,
+    SumDistances,
+    find_silhouettes,
+)
 from streameval.engine.listings import RowWriter, write_clusters
 from streameval.engine.output import Parts
 from streameval.engine.scan import Scan
@@ -37,20 +42,26 @@ class Job:
     per_cluster: Parts | None = None
     save_state: Any = None
 
-    def run(self, scan: Scan, unjoined: Unjoined, files: int) -> dict[str, Result]:
+    def run(self, scan: Scan, excluded: Excluded) -> dict[str, Result]:
         subject = Subject.of(scan.selection, self.policy)
         first = self._first_pass(scan, subject)
-        first.summary.unjoined = unjoined
+        first.summary.excluded = excluded
         clusterings = [
-            Clustering.of(moments, self.policy, column) for column, moments in enumerate(first.summary.moments)
+            Clustering.of(moments, self.policy, column)
+            for column, moments in enumerate(first.summary.moments)
         ]
         scatters, silhouettes = self._later_passes(scan, first, clusterings)
         results, layouts = {}, {}
         for column, (name, census) in enumerate(zip(subject.pred, first.censuses, strict=True)):
             centroids = clusterings[column].centroids if clusterings else None
             scores = score_all(
-                self.definitions, self.settings, self.policy, census, centroids,
-                scatters.get(column), silhouettes.scores.get(column),
+                self.definitions,
+                self.settings,
+                self.policy,
+                census,
+                centroids,
+                scatters.get(column),
+                silhouettes.scores.get(column),
             )
             details = None
             if self.details:
@@ -58,11 +69,11 @@ class Job:
                 geometry = Geometry.of(clusterings[column], measures) if centroids else None
                 details = Details.of(census.breakdown, subject.true is not None, geometry)
                 layouts[name] = details.columns
-            results[name] = make_result(scores, census, centroids, unjoined, details=details)
+            results[name] = make_result(scores, census, centroids, excluded, details=details)
         if self.per_cluster is not None:
             write_clusters(scan.runner, self.per_cluster, layouts, first.clusters)
         if self.save_state is not None:
-            Saved("state", subject, [first.summary], {"files": files}).write(self.save_state)
+            Saved("state", [first.summary]).write(self.save_state)
         return results
 
     def _needs(self, needs: Needs) -> bool:
@@ -89,7 +100,9 @@ class Job:
             if degenerate := too_few_or_many(len(centroids), centroids.rows):
                 scatters[column] = centroids.squares  # Never read: the formula gives the same note.
                 undefined[column] = Score(None, rows=centroids.rows, note=degenerate.note)
-            elif scan.repeatable and not why_no_feature_scores(first.censuses[column].tally, centroids):
+            elif scan.repeatable and not why_no_feature_scores(
+                first.censuses[column].tally, centroids
+            ):
                 live[column] = clustering
         distances = {c: SumDistances(live[c]) for c in live if self._needs(Needs.SCATTER)}
         for column, fold in distances.items():
@@ -98,7 +111,9 @@ class Job:
         if live and self._needs(Needs.PAIRS):
             chosen = list(live.values())
             sink = self.per_row and RowWriter.of(self.per_row, scan.selection.pred, chosen)
-            silhouettes = find_silhouettes(scan, chosen, self.silhouette, first.states, self.details, sink)
+            silhouettes = find_silhouettes(
+                scan, chosen, self.silhouette, first.states, self.details, sink
+            )
         silhouettes.scores |= undefined
         for column, fold in distances.items():
             scatters[column] = fold.scatters(scan.ridden(("scatter", column), "Davies-Bouldin"))

@@ -14,7 +14,7 @@ import numpy as np
 from dask.task_spec import TaskRef
 
 from streameval.accumulators.rows import Rows
-from streameval.accumulators.summary import Unjoined
+from streameval.accumulators.summary import Excluded
 from streameval.accumulators.vocabulary import Vocabulary, pair_keys
 from streameval.engine.graph import Graph
 from streameval.engine.progress import Meter
@@ -78,12 +78,16 @@ class _Truth:
         return replace(rows, labels=(*rows.labels, self.rows.labels[-1].take(codes)))
 
 
-def _refuse_repeats(codes: Array, rows: Rows | None, keys: int, side: str, named_by: Rows | None = None) -> None:
+def _refuse_repeats(
+    codes: Array, rows: Rows | None, keys: int, side: str, named_by: Rows | None = None
+) -> None:
     """``rows`` has the key of each code, or ``named_by`` has it at the code."""
     seen = np.bincount(codes)
     if len(codes) and seen.max() > 1:
         code = int(seen.argmax())
-        witness = named_by[code : code + 1] if rows is None else rows.take(np.flatnonzero(codes == code))  # type: ignore[index]
+        witness = (
+            named_by[code : code + 1] if rows is None else rows.take(np.flatnonzero(codes == code))
+        )  # type: ignore[index]
         key = tuple(labels[:1].to_list()[0] for labels in witness.labels[:keys])
         raise InputError(
             f"The key {key if keys > 1 else key[0]!r} is repeated in the {side}, so its rows "
@@ -112,18 +116,22 @@ def _as_batches(joined: list[Rows], preds: int, number: int) -> list[Batch]:
     batches, row = [], 0
     for rows in joined:
         if len(rows):
-            batches.append(replace(rows.to_batch(preds, "the joined rows"), stream=number, first_row=row))
+            batches.append(
+                replace(rows.to_batch(preds, "the joined rows"), stream=number, first_row=row)
+            )
             row += len(rows)
     return batches
 
 
-def join(data: Scan, truth: Scan) -> Unjoined:
+def join(data: Scan, truth: Scan) -> Excluded:
     """Make ``data`` a scan of the matched rows, with true labels."""
     graph = Graph()
     # A shuffle also finds repeats among unmatched keys, and costs nothing when all is small.
     broadcast = truth.size <= LARGEST_BROADCAST < data.size
     data.runner.expect_to_hold(
-        min(data.size, data.size * (truth.rows or 1) // (data.rows or 1)) if broadcast else data.size + truth.size
+        min(data.size, data.size * (truth.rows or 1) // (data.rows or 1))
+        if broadcast
+        else data.size + truth.size
     )
     rows = data.rows and truth.rows and data.rows * (1 if broadcast else 2) + truth.rows
     with data.runner.stage("Joining", rows) as meter:
@@ -132,31 +140,35 @@ def join(data: Scan, truth: Scan) -> Unjoined:
         kept = [graph.pick("joined", each, 1) for each in joined]
         outcomes += [graph.pick("outcome", each, 0) for each in joined]
         in_order = not (data.portable and truth.portable)
-        (outcome,), handles = data.runner.persist(graph, [graph.merge("merge", outcomes)], kept, in_order)
+        (outcome,), handles = data.runner.persist(
+            graph, [graph.merge("merge", outcomes)], kept, in_order
+        )
     if table is not None:
-        _refuse_repeats(np.concatenate(outcome.hits), None, len(data.selection.keys), _DATA, table.rows)
+        _refuse_repeats(
+            np.concatenate(outcome.hits), None, len(data.selection.keys), _DATA, table.rows
+        )
         outcome += _Outcome([], true_rows=table.all_rows)
     return _conclude(data, truth, outcome, handles)
 
 
-def _conclude(data: Scan, truth: Scan, outcome: _Outcome, handles: Sequence[Any]) -> Unjoined:
+def _conclude(data: Scan, truth: Scan, outcome: _Outcome, handles: Sequence[Any]) -> Excluded:
     matched = sum(outcome.matched)
-    unjoined = Unjoined(outcome.unmatched, outcome.true_rows - matched, outcome.missing_keys)
+    excluded = Excluded(outcome.unmatched, outcome.true_rows - matched, outcome.missing_keys)
     if not matched:
         raise InputError(
             f"No key of the data ({', '.join(data.selection.keys)}) matches one of true_data "
             f"({', '.join(truth.selection.keys)}). Check that both hold the same ids, and that "
             "these are not numbers on one side and text on the other."
         )
-    if unjoined.unmatched_pred or unjoined.unmatched_true:
+    if excluded.unmatched_pred or excluded.unmatched_true:
         warn(
-            f"{matched:,} rows matched and are scored; {unjoined.unmatched_pred:,} rows of the data "
-            f"and {unjoined.unmatched_true:,} of true_data are unmatched."
+            f"{matched:,} rows matched and are scored; {excluded.unmatched_pred:,} rows of the data "
+            f"and {excluded.unmatched_true:,} of true_data are unmatched."
         )
     size = data.size * matched // (matched + outcome.unmatched)
     data.replace_with(handles, outcome.matched, size)
     data.selection = replace(data.selection, keys=(), true=truth.selection.true)
-    return unjoined
+    return excluded
 
 
 _Plan = tuple[list[TaskRef], list[TaskRef], "_Broadcast | None"]
@@ -168,7 +180,9 @@ class _Broadcast(_Truth):
 
 def _plan_broadcast(graph: Graph, data: Scan, truth: Scan, meter: Meter) -> _Plan:
     reading = Graph()
-    parts = truth.runner.compute(reading, truth.read_all(reading, "read-truth", meter, _gather), not truth.portable)
+    parts = truth.runner.compute(
+        reading, truth.read_all(reading, "read-truth", meter, _gather), not truth.portable
+    )
     found = [rows for part, _ in parts for rows in part]
     if not found:
         raise InputError("true_data has no rows.")
@@ -204,13 +218,16 @@ def _plan_shuffle(graph: Graph, data: Scan, truth: Scan, meter: Meter) -> _Plan:
     for scan in (data, truth):
         scan.group(part_bytes, strict=True)
     senders = len(data.parts) + len(truth.parts)
-    shuffle = Shuffle(senders, part_bytes, len(data.selection.keys), detach=data.runner.client is not None)
+    shuffle = Shuffle(
+        senders, part_bytes, len(data.selection.keys), detach=data.runner.client is not None
+    )
     sent = data.read_all(graph, "read-data", meter, _send, shuffle, _DATA)
     sent += truth.read_all(graph, "read-truth", meter, _send, shuffle, _TRUTH)
     inboxes = shuffle.route(graph, "send-rows", [graph.pick("rows", each, 1) for each in sent])
     preds = len(data.selection.pred)
     joined = [
-        graph.add("join", _match, preds, number, meter, *inbox) for number, inbox in enumerate(inboxes)
+        graph.add("join", _match, preds, number, meter, *inbox)
+        for number, inbox in enumerate(inboxes)
     ]
     return joined, [graph.pick("outcome", each, 0) for each in sent], None
 
@@ -226,7 +243,9 @@ def _send(batches: Iterator[Batch], shuffle: Shuffle, side: str) -> tuple[_Outco
 
 def _match(preds: int, number: int, meter: Meter, *parcels: Parcel) -> tuple[_Outcome, list[Batch]]:
     joined, keyed = [], 0
-    for rows, true_rows in zip(buckets_of(parcels, _DATA), buckets_of(parcels, _TRUTH), strict=False):
+    for rows, true_rows in zip(
+        buckets_of(parcels, _DATA), buckets_of(parcels, _TRUTH), strict=False
+    ):
         truth = _Truth(true_rows)
         codes = truth.encode(rows, add=True)
         _refuse_repeats(codes, rows, len(true_rows.labels) - 1, _DATA)

@@ -111,7 +111,10 @@ def in_silhouette_space(
     if distance != "cosine":
         return clusterings
     members = [clustering.membership for clustering in clusterings]
-    return [Clustering.of(states["directions"][each.column], each.policy, each.column) for each in members]
+    return [
+        Clustering.of(states["directions"][each.column], each.policy, each.column)
+        for each in members
+    ]
 
 
 def find_silhouettes(

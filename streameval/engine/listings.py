@@ -33,7 +33,9 @@ class RowWriter:
     def of(cls, parts: Parts, names: Sequence[str], clusterings: Sequence[Clustering]) -> RowWriter:
         labels = {each.membership.column: each.membership.vocabulary.labels for each in clusterings}
         variety = frozenset().union(*(each.variety() for each in labels.values()))
-        return cls(parts, names, {column: each.to_arrow(variety) for column, each in labels.items()})
+        return cls(
+            parts, names, {column: each.to_arrow(variety) for column, each in labels.items()}
+        )
 
     def __call__(self, place: tuple[int, int], batch: Batch, scored: dict[int, Scored]) -> None:
         for column, found in scored.items():
@@ -41,11 +43,16 @@ class RowWriter:
             labels = self.labels[column]
             name = pa.repeat(self.names[column], len(found.rows))
             values = name, labels.take(found.codes), found.values, labels.take(found.nearest)
-            self.parts.write((column, *place), pa.table(ids | dict(zip(ROW_COLUMNS, values, strict=True))))
+            self.parts.write(
+                (column, *place), pa.table(ids | dict(zip(ROW_COLUMNS, values, strict=True)))
+            )
 
 
 def write_clusters(
-    runner: Runner, parts: Parts, layouts: Mapping[str, ClusterColumns], clusters: Sequence[Sequence[Any]]
+    runner: Runner,
+    parts: Parts,
+    layouts: Mapping[str, ClusterColumns],
+    clusters: Sequence[Sequence[Any]],
 ) -> None:
     """``clusters`` holds, for each predicted column, handles on rows of its clusters."""
     graph = Graph()
@@ -54,13 +61,17 @@ def write_clusters(
     for column, (name, layout) in enumerate(layouts.items()):
         shared = graph.share("layout", replace(layout, pred_variety=variety))
         written += [
-            graph.add("write-clusters", _write_clusters, parts, (column, number), name, shared, rows)
+            graph.add(
+                "write-clusters", _write_clusters, parts, (column, number), name, shared, rows
+            )
             for number, rows in enumerate(clusters[column])
         ]
     runner.compute(graph, written)
 
 
-def _write_clusters(parts: Parts, place: tuple[int, int], name: str, layout: ClusterColumns, rows: Rows | None) -> None:
+def _write_clusters(
+    parts: Parts, place: tuple[int, int], name: str, layout: ClusterColumns, rows: Rows | None
+) -> None:
     if rows is not None:
         table = layout.table(rows.take(np.lexsort([rows.labels[0].keys, -rows.arrays["size"]])))
         parts.write(place, table.add_column(0, "pred", pa.repeat(name, len(table))))

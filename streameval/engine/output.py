@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from streameval.errors import InputError
-from streameval.writing import check_writable, hidden_beside, replacing
+from streameval.writing import check_writable, hidden_beside, refuse_overwriting, replacing
 
 _PREFIX = "streameval-"
 
@@ -32,11 +32,6 @@ class Parts:
         os.replace(temporary, self.folder / name)
 
 
-def refuse_overwriting(path: str | os.PathLike[str], inputs: Collection[str]) -> None:
-    if os.path.isfile(path) and any(os.path.exists(each) and os.path.samefile(path, each) for each in inputs):
-        raise InputError(f"{os.fspath(path)} is one of the input files. Write to another path.")
-
-
 @contextmanager
 def parquet_output(path: str | os.PathLike[str], inputs: Collection[str]) -> Iterator[Parts]:
     """One file if the path has an extension, else a folder of parts."""
@@ -52,7 +47,9 @@ def parquet_output(path: str | os.PathLike[str], inputs: Collection[str]) -> Ite
         yield Parts(staging)
         parts = sorted(staging.glob(f"{_PREFIX}*"))
         if not parts:
-            raise InputError(f"There is nothing to write to {target}: the scores it would hold are undefined.")
+            raise InputError(
+                f"There is nothing to write to {target}: the scores it would hold are undefined."
+            )
         if as_folder:
             for leftover in staging.glob(".*"):  # From a worker that died while writing.
                 leftover.unlink()
@@ -66,7 +63,9 @@ def parquet_output(path: str | os.PathLike[str], inputs: Collection[str]) -> Ite
 
 
 def _concatenate(parts: list[Path], target: Path) -> None:
-    schema = pa.unify_schemas([pq.read_schema(part) for part in parts], promote_options="permissive")
+    schema = pa.unify_schemas(
+        [pq.read_schema(part) for part in parts], promote_options="permissive"
+    )
     with replacing(target) as temporary, pq.ParquetWriter(temporary, schema) as writer:
         for part in parts:
             writer.write_table(pq.ParquetFile(part).read().cast(schema))

@@ -41,18 +41,24 @@ def count_partitioned(
         meter = replace(meter, scale=1 / 3)  # Rows are read, then met by cell, then by label.
         together = graph.share("settings", Together(folds))
         read = scan.read_all(graph, "list-cells", meter, _list_cells, together, by_cell)
-        inboxes = by_cell.route(graph, "send-cells", [graph.pick("cells", each, 1) for each in read])
+        inboxes = by_cell.route(
+            graph, "send-cells", [graph.pick("cells", each, 1) for each in read]
+        )
         counted = [
             graph.add("count-cells", _count_cells, subject, depth, by_label, meter, *inbox)
             for inbox in inboxes
         ]
-        inboxes = by_label.route(graph, "send-sizes", [graph.pick("sizes", each, 1) for each in counted])
+        inboxes = by_label.route(
+            graph, "send-sizes", [graph.pick("sizes", each, 1) for each in counted]
+        )
         measured = [
             graph.add("measure-clusters", _measure_clusters, subject, depth, meter, *inbox)
             for inbox in inboxes
         ]
         states = graph.merge("merge", [graph.pick("states", each, 0) for each in read])
-        censuses = graph.merge("merge", [graph.pick("census", each, 0) for each in counted + measured])
+        censuses = graph.merge(
+            "merge", [graph.pick("census", each, 0) for each in counted + measured]
+        )
         kept = [
             graph.pick("clusters", each, 1 + column)
             for column in (columns if depth == Depth.DETAILS else ())
@@ -63,7 +69,9 @@ def count_partitioned(
     return merged, [by_column[column] for column in columns], clusters
 
 
-def _list_cells(batches: Iterator[Batch], fold: Together, shuffle: Shuffle) -> tuple[dict[Any, Any], list[Parcel]]:
+def _list_cells(
+    batches: Iterator[Batch], fold: Together, shuffle: Shuffle
+) -> tuple[dict[Any, Any], list[Parcel]]:
     states = fold.start()
     found: list[list[Labels]] = []
     for batch in batches:
@@ -96,7 +104,9 @@ def _count_cells(
     return censuses, shuffle.parcels(tables())
 
 
-def _measure_clusters(subject: Subject, depth: Depth, meter: Meter, *parcels: Parcel) -> tuple[Any, ...]:
+def _measure_clusters(
+    subject: Subject, depth: Depth, meter: Meter, *parcels: Parcel
+) -> tuple[Any, ...]:
     censuses = {column: Census() for column in range(len(subject.pred))}
     clusters: list[list[Rows]] = [[] for _ in censuses]
     for column in censuses:

@@ -77,7 +77,13 @@ def progress_bar(title: str, rows: int | None) -> Iterator[Callable[[float], Non
             return Text(f"{_short(task.completed)} rows, {_short(speed)} rows/s")
 
     remaining = [progress.TimeRemainingColumn(), "left"] if rows else []
-    columns: list[Any] = [title, progress.BarColumn(24), progress.TaskProgressColumn(), Speed(), *remaining]
+    columns: list[Any] = [
+        title,
+        progress.BarColumn(24),
+        progress.TaskProgressColumn(),
+        Speed(),
+        *remaining,
+    ]
     with progress.Progress(
         *columns, console=Console(stderr=True), transient=True, redirect_stdout=False
     ) as bar:

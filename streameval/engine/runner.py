@@ -45,7 +45,9 @@ class Runner:
         if workers is not None and (not isinstance(workers, numbers.Integral) or workers < 1):
             raise InputError(f"workers must be a whole number from 1 up, not {workers!r}.")
         if temp_dir is not None and not os.path.isdir(temp_dir):
-            raise InputError(f"temp_dir must be a folder that exists, and {os.fspath(temp_dir)} is not.")
+            raise InputError(
+                f"temp_dir must be a folder that exists, and {os.fspath(temp_dir)} is not."
+            )
         self._memory_limit = None if memory_limit is None else _parse_limit(memory_limit)
         self._temp_dir = None if temp_dir is None else os.fspath(temp_dir)
         self._threads = int(workers or CPU_COUNT)
@@ -130,7 +132,11 @@ class Runner:
         return self.persist(graph, wanted, [], in_order)[0]
 
     def persist(
-        self, graph: Graph, wanted: Sequence[TaskRef], kept: Sequence[TaskRef], in_order: bool = False
+        self,
+        graph: Graph,
+        wanted: Sequence[TaskRef],
+        kept: Sequence[TaskRef],
+        in_order: bool = False,
     ) -> tuple[list[Any], list[Any]]:
         """The wanted values, and handles that stand for the kept ones in later graphs.
 

@@ -52,15 +52,21 @@ class Sampled:
         self.stand_ins = np.concatenate([self.stand_ins, stand_ins])
 
     def estimate(self, tolerance: float) -> Estimate:
-        return estimate(self.exact, self.stand_ins, self.control, self.clustering.centroids.rows, tolerance)
+        return estimate(
+            self.exact, self.stand_ins, self.control, self.clustering.centroids.rows, tolerance
+        )
 
     def per_cluster(self) -> dict[str, Array]:
         """Each cluster's mean over its sampled rows, and that mean's standard error."""
         sizes = self.clustering.centroids.counts
-        counts, sums = (np.bincount(self.codes, weights, len(sizes)) for weights in (None, self.exact))
+        counts, sums = (
+            np.bincount(self.codes, weights, len(sizes)) for weights in (None, self.exact)
+        )
         with np.errstate(invalid="ignore", divide="ignore"):
             means = sums / counts
-            variances = np.bincount(self.codes, (self.exact - means[self.codes]) ** 2, len(sizes)) / (counts - 1)
+            variances = np.bincount(
+                self.codes, (self.exact - means[self.codes]) ** 2, len(sizes)
+            ) / (counts - 1)
             errors = np.sqrt(variances * (1 / counts - 1 / sizes))
         return {"silhouette": means, "silhouette_error": np.where(counts == sizes, 0.0, errors)}
 
@@ -68,8 +74,20 @@ class Sampled:
 class Sampler:
     """All labelings share the sampled rows, and so the passes."""
 
-    def __init__(self, scan: Scan, clusterings: Sequence[Clustering], distance: str, seed: int, sample: Sample) -> None:
-        self._scan, self._clusterings, self._distance, self._seed = scan, clusterings, distance, seed
+    def __init__(
+        self,
+        scan: Scan,
+        clusterings: Sequence[Clustering],
+        distance: str,
+        seed: int,
+        sample: Sample,
+    ) -> None:
+        self._scan, self._clusterings, self._distance, self._seed = (
+            scan,
+            clusterings,
+            distance,
+            seed,
+        )
         self._waiting, self._ceiling = sample.rows(), sample.ceiling
         self._shapes = [worst_shapes(each.centroids) for each in clusterings]
         self._measured = distance == "manhattan"  # Whose bounds have no use for shapes.
@@ -79,7 +97,11 @@ class Sampler:
     def run(self, tolerance: float, details: bool) -> list[Sampled]:
         rows = self._scan.rows or 0
         fewest = min(clustering.centroids.rows for clustering in self._clusterings)
-        wanted = math.ceil(1.1 * first_round(tolerance) * rows / fewest) if fewest < rows else first_round(tolerance)
+        wanted = (
+            math.ceil(1.1 * first_round(tolerance) * rows / fewest)
+            if fewest < rows
+            else first_round(tolerance)
+        )
         if details:
             most = max(len(clustering.centroids) for clustering in self._clusterings)
             wanted = max(wanted, min(_ROWS_PER_CLUSTER * most, 16 * first_round(tolerance)))
@@ -87,7 +109,10 @@ class Sampler:
         while wanted > self._used and self.score_more(wanted - self._used):
             for index, sampled in enumerate(self.sampled):
                 sampled.control = self._scan.ridden(("control", index), "Silhouette")
-            growth = max(each.estimate(tolerance).rows_needed / max(len(each.exact), 1) for each in self.sampled)
+            growth = max(
+                each.estimate(tolerance).rows_needed / max(len(each.exact), 1)
+                for each in self.sampled
+            )
             wanted = math.ceil(self._used * growth)
         return self.sampled
 
@@ -106,7 +131,10 @@ class Sampler:
         for sampled, parts in zip(self.sampled, exact, strict=True):
             scored = Scored(*map(np.concatenate, zip(*parts, strict=True)))
             linear = self._distance in LINEAR_DISTANCES
-            sampled.extend(scored, scored.values if linear else self._from_moments(sampled.clustering, batch).values)
+            sampled.extend(
+                scored,
+                scored.values if linear else self._from_moments(sampled.clustering, batch).values,
+            )
         self._waiting, self._used = self._waiting[done:], self._used + done
         return True
 
@@ -122,7 +150,9 @@ class Sampler:
             if self._waiting is not None:
                 pilot = self._from_moments(clustering, self._as_batch(self._waiting[:2048])).values
             share = control_rows(pilot, tolerance) / clustering.centroids.rows
-            self._scan.ride(("control", index), Control(clustering, self._distance, self._seed, share))
+            self._scan.ride(
+                ("control", index), Control(clustering, self._distance, self._seed, share)
+            )
 
     def _draw_at_least(self, count: int) -> None:
         """Draw again if too few rows wait. One draw is all that fits in memory."""
@@ -132,7 +162,9 @@ class Sampler:
                 sample: Sample = self._scan.fold("draw-sample", meter, {"draw": draw})["draw"]
             drawn, self._ceiling = sample.rows(), sample.ceiling
             if drawn is not None:
-                self._waiting = drawn if self._waiting is None else Rows.concat([self._waiting, drawn])
+                self._waiting = (
+                    drawn if self._waiting is None else Rows.concat([self._waiting, drawn])
+                )
                 return
 
     def _against_all_rows(self, batch: Batch) -> tuple[int, list[list[Scored]]]:
@@ -147,10 +179,14 @@ class Sampler:
                 done += len(blocks[-1])
             sums = self._scan.fold("sum-distances", meter, dict(enumerate(blocks)))
         scored = [block.scored(sums[index]) for index, block in enumerate(blocks)]
-        return done, [[found[each.membership.column] for found in scored] for each in self._clusterings]
+        return done, [
+            [found[each.membership.column] for found in scored] for each in self._clusterings
+        ]
 
     def _block(self, batch: Batch, heartbeat: Callable[[float], None]) -> QueryBlock:
-        return QueryBlock.of(batch, self._clusterings, self._shapes, self._distance == "manhattan", heartbeat)
+        return QueryBlock.of(
+            batch, self._clusterings, self._shapes, self._distance == "manhattan", heartbeat
+        )
 
     def _shapes_would_pay(self, batch: Batch) -> bool:
         """Whether the pairs that tighter bounds could save outweigh another pass."""

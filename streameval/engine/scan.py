@@ -61,7 +61,9 @@ class Part:
     pieces: tuple[Piece, ...]
     rows: int | None = None  # As counted in the first pass.
 
-    def read(self, selection: Selection, locate: bool, meter: Meter, needed: Sequence[Any]) -> Iterator[Batch]:
+    def read(
+        self, selection: Selection, locate: bool, meter: Meter, needed: Sequence[Any]
+    ) -> Iterator[Batch]:
         values, rows = iter(needed), 0
         for piece in self.pieces:
             for batch in piece.read(selection, *islice(values, len(piece.needs))):
@@ -79,12 +81,19 @@ def _located(batch: Batch, piece: Piece) -> Batch:
     """Add where each row lies, for output that has no id to go by."""
     extras = {"row": pa.array(np.arange(batch.first_row, batch.first_row + batch.rows))}
     if piece.has_parts:
-        extras = {"file": pa.repeat(pa.scalar(batch.origin, pa.large_string()), batch.rows)} | extras
+        extras = {
+            "file": pa.repeat(pa.scalar(batch.origin, pa.large_string()), batch.rows)
+        } | extras
     return replace(batch, extras=extras)
 
 
 def _read_part(
-    function: Callable[..., Any], part: Part, selection: Selection, locate: bool, meter: Meter, *rest: Any
+    function: Callable[..., Any],
+    part: Part,
+    selection: Selection,
+    locate: bool,
+    meter: Meter,
+    *rest: Any,
 ) -> Any:
     needs = sum(len(piece.needs) for piece in part.pieces)
     return function(part.read(selection, locate, meter, rest[:needs]), *rest[needs:])
@@ -172,7 +181,15 @@ class Scan:
             for index in range(max(shares, 1)):
                 piece = whole
                 if shares > 1:
-                    piece = _Share(rows=None, size=size, needs=whole.needs, has_parts=whole.has_parts, piece=whole, index=index, shares=shares)
+                    piece = _Share(
+                        rows=None,
+                        size=size,
+                        needs=whole.needs,
+                        has_parts=whole.has_parts,
+                        piece=whole,
+                        index=index,
+                        shares=shares,
+                    )
                 held = sum(other.size for other in waiting)
                 full = held + piece.size / 2 > size or len(waiting) == _PIECES_PER_PART
                 if waiting and (full or piece.whole or shares > 1):
@@ -182,16 +199,30 @@ class Scan:
         self.parts.append(Part(tuple(waiting)))
 
     def counted(self, rows: Sequence[int]) -> None:
-        self.parts = [replace(part, rows=count) for part, count in zip(self.parts, rows, strict=True)]
+        self.parts = [
+            replace(part, rows=count) for part, count in zip(self.parts, rows, strict=True)
+        ]
 
-    def read(self, graph: Graph, name: str, part: Part, meter: Meter, function: Callable[..., Any], *arguments: Any) -> TaskRef:
+    def read(
+        self,
+        graph: Graph,
+        name: str,
+        part: Part,
+        meter: Meter,
+        function: Callable[..., Any],
+        *arguments: Any,
+    ) -> TaskRef:
         """A task that gives ``function`` one part's batches, and then the arguments."""
         if self.layout.graph and next(iter(self.layout.graph)) not in graph.tasks:
             graph.tasks |= self.layout.graph
         needs = [self._reference(key) for piece in part.pieces for key in piece.needs]
-        return graph.add(name, _read_part, function, part, self.selection, self.locate, meter, *needs, *arguments)
+        return graph.add(
+            name, _read_part, function, part, self.selection, self.locate, meter, *needs, *arguments
+        )
 
-    def read_all(self, graph: Graph, name: str, meter: Meter, function: Callable[..., Any], *arguments: Any) -> list[TaskRef]:
+    def read_all(
+        self, graph: Graph, name: str, meter: Meter, function: Callable[..., Any], *arguments: Any
+    ) -> list[TaskRef]:
         self.passes += not self.in_memory
         return [self.read(graph, name, part, meter, function, *arguments) for part in self.parts]
 
@@ -203,13 +234,21 @@ class Scan:
             self._placed_on = self.runner.client
         return self.layout.data[key]
 
-    def fold(self, name: str, meter: Meter, folds: Mapping[Any, Fold], check: Callable[[Any], None] | None = None) -> dict[Any, Any]:
+    def fold(
+        self,
+        name: str,
+        meter: Meter,
+        folds: Mapping[Any, Fold],
+        check: Callable[[Any], None] | None = None,
+    ) -> dict[Any, Any]:
         """One pass for all these folds, and for any that wait to ride along."""
         graph = Graph()
         riders, self._riders = self._riders, {}
         together = graph.share("settings", Together({**folds, **riders}))
         states = self.read_all(graph, name, meter, run_fold, together)
-        (merged,) = self.runner.compute(graph, [graph.merge("merge", states, check)], not self.portable)
+        (merged,) = self.runner.compute(
+            graph, [graph.merge("merge", states, check)], not self.portable
+        )
         self._ridden |= {key: merged[key] for key in riders}
         return {key: merged[key] for key in folds}
 

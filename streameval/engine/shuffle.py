@@ -75,7 +75,9 @@ class Shuffle:
             for number, parcels in sending.items():
                 base = number - number // unit % self.fan_out * unit
                 for digit in range(self.fan_out):
-                    inboxes.setdefault(base + digit * unit, []).append(graph.pick(name, parcels, digit))
+                    inboxes.setdefault(base + digit * unit, []).append(
+                        graph.pick(name, parcels, digit)
+                    )
             if stage + 1 < self.stages:
                 sending = {
                     number: graph.add(f"{name}-relay", self._relay, stage + 1, *inbox)
@@ -85,7 +87,9 @@ class Shuffle:
 
     def _relay(self, stage: int, *parcels: Parcel) -> list[Parcel]:
         names = dict.fromkeys(name for parcel in parcels for name in parcel)
-        tables = ((name, Rows.concat([p[name].rows for p in parcels if name in p])) for name in names)
+        tables = (
+            (name, Rows.concat([p[name].rows for p in parcels if name in p])) for name in names
+        )
         return self.parcels(tables, stage)
 
     def _shards(self, rows: Rows, stage: int) -> Iterator[Shard]:
@@ -107,7 +111,9 @@ class Shuffle:
             trial = rows[bounds[sizes.argmax()] : bounds[sizes.argmax() + 1]]
             if len(self.thin(trial)) > 0.6 * len(trial):
                 return None
-        edges = np.unique([*bounds[bounds.searchsorted(range(0, len(rows), _THINNING_ROWS))], len(rows)])
+        edges = np.unique(
+            [*bounds[bounds.searchsorted(range(0, len(rows), _THINNING_ROWS))], len(rows)]
+        )
         return Rows.concat([self.thin(rows[a:b]) for a, b in zip(edges, edges[1:], strict=False)])
 
 
@@ -117,5 +123,8 @@ def buckets_of(parcels: Sequence[Parcel], name: Hashable) -> Iterator[Rows]:
     bounds = [shard.bounds.tolist() for shard in shards]
     for bucket in range(len(bounds[0]) - 1 if shards else 0):
         yield Rows.concat(
-            [shard.rows[edges[bucket] : edges[bucket + 1]] for shard, edges in zip(shards, bounds, strict=True)]
+            [
+                shard.rows[edges[bucket] : edges[bucket + 1]]
+                for shard, edges in zip(shards, bounds, strict=True)
+            ]
         )

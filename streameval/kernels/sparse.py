@@ -12,7 +12,13 @@ def _size(value: float, manhattan: bool) -> float:
 
 @kernel
 def sparse_distances(
-    bounds: Array, indices: Array, values: Array, width: int, rows: Array, manhattan: bool, out: Array
+    bounds: Array,
+    indices: Array,
+    values: Array,
+    width: int,
+    rows: Array,
+    manhattan: bool,
+    out: Array,
 ) -> None:
     """Squared Euclidean, or Manhattan, distances from each of ``rows`` to every row."""
     dense = np.zeros(width)

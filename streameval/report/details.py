@@ -90,10 +90,15 @@ class Details:
         if name == "clusters":
             return _to_pandas(self.columns.table(rows))
         if name == "cells":
-            sides = {"true_class": rows.labels[0].to_arrow(true), "cluster": rows.labels[1].to_arrow(pred)}
+            sides = {
+                "true_class": rows.labels[0].to_arrow(true),
+                "cluster": rows.labels[1].to_arrow(pred),
+            }
             return _to_pandas(pa.table(sides | {"size": rows.arrays["size"]}))
         own, other = (pred, true) if name == "merges" else (true, pred)
-        key, pairs = ("cluster", "wrong_pairs") if name == "merges" else ("true_class", "split_pairs")
+        key, pairs = (
+            ("cluster", "wrong_pairs") if name == "merges" else ("true_class", "split_pairs")
+        )
         columns = {"size": rows.arrays["size"], pairs: rows.arrays["pairs"]}
         frame = _to_pandas(pa.table({key: rows.labels[0].to_arrow(own), **columns}))
         labels = zip(*(part.to_arrow(other).to_pylist() for part in rows.labels[1:]), strict=True)

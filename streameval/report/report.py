@@ -62,7 +62,10 @@ class Report(Mapping[str, Result]):
         """Plain values, which are strict JSON."""
         head = {"rows": self.rows, "files": self.files, "passes": self.passes}
         if self.unmatched_true is not None:
-            head |= {"unmatched_pred": self.unmatched_pred or 0, "unmatched_true": self.unmatched_true}
+            head |= {
+                "unmatched_pred": self.unmatched_pred or 0,
+                "unmatched_true": self.unmatched_true,
+            }
         return {**head, "results": {pred: result.to_dict() for pred, result in self.items()}}
 
     def to_pandas(self) -> pd.DataFrame:
@@ -70,7 +73,8 @@ class Report(Mapping[str, Result]):
         import pandas as pd
 
         values = {
-            pred: {name: score.value for name, score in result.items()} for pred, result in self.items()
+            pred: {name: score.value for name, score in result.items()}
+            for pred, result in self.items()
         }
         return pd.DataFrame.from_dict(values, orient="index", dtype=float).rename_axis("pred")
 

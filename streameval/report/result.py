@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from streameval.accumulators.census import Census
-from streameval.accumulators.summary import Unjoined
+from streameval.accumulators.summary import Excluded
 from streameval.errors import suggestion
 from streameval.report.details import Details
 from streameval.scores.centroids import Centroids
@@ -83,8 +83,7 @@ def make_result(
     scores: dict[str, Score],
     census: Census,
     centroids: Centroids | None,
-    unjoined: Unjoined,
-    late: int = 0,
+    excluded: Excluded,
     details: Details | None = None,
 ) -> Result:
     tally = census.tally
@@ -93,10 +92,10 @@ def make_result(
         scores,
         rows=tally.scored,
         n_clusters=census.profile.pred.sizes.count,
-        missing=tally.missing + unjoined.missing_keys,
+        missing=tally.missing + excluded.missing_keys,
         dropped_noise=tally.dropped_noise,
-        unmatched=unjoined.unmatched_pred,
-        late=late,
+        unmatched=excluded.unmatched_pred,
+        late=excluded.late,
         missing_features=0 if centroids is None else clustered - centroids.rows,
         noise_share=tally.pred_noise / tally.labelled if tally.labelled else 0.0,
         _details=details,

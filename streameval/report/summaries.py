@@ -24,22 +24,23 @@ def report_of(
     settings: Settings,
     *,
     files: int = 0,
-    late: int = 0,
     details: bool = False,
 ) -> Report:
     subject, results = summary.subject, {}
     depth = Depth.DETAILS if details else depth_for(definitions)
     for column, pred in enumerate(subject.pred):
         census, _ = take_census(summary.tables[column].cells(), subject.policy, depth)
-        clustering = Clustering.of(summary.moments[column], subject.policy) if subject.features else None
+        clustering = (
+            Clustering.of(summary.moments[column], subject.policy) if subject.features else None
+        )
         centroids = None if clustering is None else clustering.centroids
         scores = score_all(definitions, settings, subject.policy, census, centroids)
         listed = None
         if details:
             geometry = Geometry.of(clustering, {}) if clustering and centroids else None
             listed = Details.of(census.breakdown, subject.true is not None, geometry)
-        results[pred] = make_result(scores, census, centroids, summary.unjoined, late, listed)
-    unjoined = summary.unjoined
-    joined = unjoined.unmatched_pred or unjoined.unmatched_true
-    unmatched_true = unjoined.unmatched_true if joined else None
+        results[pred] = make_result(scores, census, centroids, summary.excluded, listed)
+    excluded = summary.excluded
+    joined = excluded.unmatched_pred or excluded.unmatched_true
+    unmatched_true = excluded.unmatched_true if joined else None
     return Report(results, files, unmatched_true=unmatched_true, _run=subject.options())

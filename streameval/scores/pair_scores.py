@@ -53,7 +53,9 @@ def pair_f1(table: Profile) -> float | Degenerate:
 
 def _bcubed(side: Side) -> float:
     """Bagga and Baldwin (1998): the mean over rows of the share of its cluster that is like it."""
-    return math.fsum(squares / size for size, squares in side.squared_parts.items()) / side.sizes.rows
+    return (
+        math.fsum(squares / size for size, squares in side.squared_parts.items()) / side.sizes.rows
+    )
 
 
 def bcubed_precision(table: Profile) -> float:

@@ -69,7 +69,9 @@ class Histogram:
         with localcontext(PRECISE):
             if self.count < 2:
                 return Decimal(0)
-            return ln(self.rows) - sum(size * groups * ln(size) for size, groups in self) / Decimal(self.rows)
+            return ln(self.rows) - sum(size * groups * ln(size) for size, groups in self) / Decimal(
+                self.rows
+            )
 
 
 @dataclass(frozen=True, eq=False)

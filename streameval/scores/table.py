@@ -55,13 +55,24 @@ class Definition:
     default: bool = True
     setting: str | None = None
 
+    @property
+    def range_in_words(self) -> str:
+        low, high = self.span
+        return (
+            f"at most {high:g}"
+            if math.isinf(low)
+            else f"from {low:g} {'up' if math.isinf(high) else f'to {high:g}'}"
+        )
+
     def score(self, rows: int, settings: Settings, *evidence: Any) -> Score:
         assert self.formula is not None
         options = [getattr(settings, self.setting)] if self.setting else []
         with localcontext(PRECISE):
             value = self.formula(*evidence, *options)
         if isinstance(value, Degenerate):
-            return Score(value.stand_in, rows=rows, note=value.note, stand_in=value.stand_in is not None)
+            return Score(
+                value.stand_in, rows=rows, note=value.note, stand_in=value.stand_in is not None
+            )
         return Score(float(value), rows=rows)
 
 
@@ -130,6 +141,7 @@ SCORES = {definition.name: definition for definition in (
 
 _GROUPS: dict[str, Callable[[Definition], bool]] = {
     "all": lambda definition: True,
+    "default": lambda definition: definition.default,
     "one_pass": lambda definition: definition.default and definition.needs.one_pass,
 }
 
@@ -152,10 +164,11 @@ def choose_scores(
             "There is nothing to score the labels against. "
             "Give true labels (true, --true), features (features, --features), or both."
         )
-    if metrics is None:
-        return [definition for definition in possible if definition.default]
+    metrics = "default" if metrics is None else metrics
     chosen: list[Definition] = []
-    for name in metrics if isinstance(metrics, Iterable) and not isinstance(metrics, str) else [metrics]:
+    for name in (
+        metrics if isinstance(metrics, Iterable) and not isinstance(metrics, str) else [metrics]
+    ):
         if name in _GROUPS:
             chosen += filter(_GROUPS[name], possible)
         elif name not in SCORES:

@@ -48,7 +48,9 @@ class Candidates:
         pick_nearest(*arrays, own, other, nearest)  # type: ignore[call-arg]
         rows = np.flatnonzero(self.codes >= 0)
         codes = self.codes[rows]
-        return Scored(rows, codes, silhouettes(own[rows], other[rows], counts[codes]), nearest[rows])
+        return Scored(
+            rows, codes, silhouettes(own[rows], other[rows], counts[codes]), nearest[rows]
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +66,9 @@ class QueryBlock:
         return len(self.points)
 
     def __sizeof__(self) -> int:
-        return self.points.nbytes + sum(2 * found.queries.nbytes for found in self.candidates.values())
+        return self.points.nbytes + sum(
+            2 * found.queries.nbytes for found in self.candidates.values()
+        )
 
     @classmethod
     def of(
@@ -83,12 +87,22 @@ class QueryBlock:
             centroids = clustering.centroids
             codes = clustering.membership.codes(batch)
             rows = np.flatnonzero(codes[:fitting] >= 0)
-            room = min(max(_MOST_CANDIDATES // len(clusterings), len(centroids)), len(rows) * len(centroids))
+            room = min(
+                max(_MOST_CANDIDATES // len(clusterings), len(centroids)),
+                len(rows) * len(centroids),
+            )
             bounds, clusters = np.zeros(len(rows) + 1, np.int64), np.empty(room, np.int64)
             if len(rows):
                 variances = centroids.padded(centroids.variances)
                 done = list_candidates(
-                    frozen(points[rows]), codes[rows], centroids.targets, variances, frozen(shape), manhattan, bounds, clusters
+                    frozen(points[rows]),
+                    codes[rows],
+                    centroids.targets,
+                    variances,
+                    frozen(shape),
+                    manhattan,
+                    bounds,
+                    clusters,
                 )
                 fitting = int(rows[done]) if done < len(rows) else fitting
             listed.append((clustering.membership, codes, rows, bounds, clusters))

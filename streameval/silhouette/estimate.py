@@ -56,7 +56,9 @@ class Estimate:
     rows_needed: int  # In all, to meet the tolerance.
 
 
-def estimate(exact: Array, stand_ins: Array, control: Array, rows: int, tolerance: float) -> Estimate:
+def estimate(
+    exact: Array, stand_ins: Array, control: Array, rows: int, tolerance: float
+) -> Estimate:
     """A regression estimate in two phases (Cochran 1977, ch. 12), for a population of ``rows``.
 
     ``control`` holds the count, sum and sum of squares of the stand-in over a larger sample that

@@ -38,9 +38,14 @@ def from_moments(clustering: Clustering, batch: Batch, distance: str, name_neare
     if distance == "cosine":
         points, residuals = directions(features)
     else:
-        points, residuals = frozen(features.astype(float, copy=False)), frozen(np.empty((len(rows), 0)))
+        points, residuals = (
+            frozen(features.astype(float, copy=False)),
+            frozen(np.empty((len(rows), 0))),
+        )
     variances = centroids.padded(centroids.variances)
-    mean_squared_distances(points, residuals, codes, centroids.targets, variances, own, other, nearest)
+    mean_squared_distances(
+        points, residuals, codes, centroids.targets, variances, own, other, nearest
+    )
     sizes = centroids.counts[codes]
     if distance not in LINEAR_DISTANCES:
         own, other = np.sqrt(own * (sizes - 1) / sizes), np.sqrt(other)

@@ -28,13 +28,17 @@ class SparsePoints:
         if distance == "cosine":
             lengths = np.sqrt(np.asarray(self._matrix.power(2).sum(axis=1)).ravel())
             self._zero = lengths == 0
-            self._matrix.data /= np.repeat(np.where(self._zero, 1, lengths), np.diff(self._matrix.indptr))
+            self._matrix.data /= np.repeat(
+                np.where(self._zero, 1, lengths), np.diff(self._matrix.indptr)
+            )
 
     def distances(self, queries: Array) -> Array:
         matrix = self._matrix
         found = np.empty((len(queries), matrix.shape[0]))
         arrays = map(frozen, (matrix.indptr, matrix.indices, matrix.data))
-        sparse_distances(*arrays, matrix.shape[1], frozen(queries), self._distance == "manhattan", found)  # type: ignore[call-arg]
+        sparse_distances(
+            *arrays, matrix.shape[1], frozen(queries), self._distance == "manhattan", found
+        )  # type: ignore[call-arg]
         if self._distance == "cosine":
             found /= 2
             found[self._zero[queries]] = found[:, self._zero] = 1

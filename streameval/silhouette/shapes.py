@@ -63,7 +63,9 @@ class ShapeSums:
         groups = by_cluster(places[self.clustering.membership.codes(batch)], len(chosen))
         means = centroids.anchors[chosen], centroids.offsets[chosen]
         scales = centroids.variances[chosen] ** -0.5
-        add_shapes(batch.features, *groups, *means, scales, sums["scatter"], sums["skew"], sums["fourth"])
+        add_shapes(
+            batch.features, *groups, *means, scales, sums["scatter"], sums["skew"], sums["fourth"]
+        )
 
     def shapes(self, sums: dict[str, Array]) -> Array:
         counts = self.clustering.centroids.counts[self.chosen]

@@ -59,7 +59,9 @@ class ArraySource(Source):
         wanted = {name: columns[name] for name in selection.columns}
         self._lazy = {name: values for name, values in wanted.items() if is_lazy(values)}
         self._eager = {
-            name: as_column(values, name) for name, values in wanted.items() if name not in self._lazy
+            name: as_column(values, name)
+            for name, values in wanted.items()
+            if name not in self._lazy
         }
 
     def cut(self, run: Mapper, largest_piece: int) -> Layout:
@@ -95,7 +97,9 @@ class ArraySource(Source):
                 cuts[name] = 1, 0
             size = (stop - start) * row_bytes
             layout.pieces.append(
-                _ArrayPiece(rows=stop - start, size=size, needs=tuple(needs), first_row=start, cuts=cuts)
+                _ArrayPiece(
+                    rows=stop - start, size=size, needs=tuple(needs), first_row=start, cuts=cuts
+                )
             )
         return layout
 

@@ -46,7 +46,9 @@ def find_header(text: io.TextIOBase, name: str, wanted: list[str], delimiter: st
         try:
             for cells in rows:
                 if "".join(cells).strip():
-                    headers.append(Header([cell.strip() for cell in cells], candidate, rows.line_num))
+                    headers.append(
+                        Header([cell.strip() for cell in cells], candidate, rows.line_num)
+                    )
         except csv.Error:
             pass
         rivals += sorted(headers, key=merit)[-1:]

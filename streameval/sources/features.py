@@ -23,7 +23,11 @@ _SPARK_VECTOR = {"type", "size", "indices", "values"}
 def _is_list(kind: pa.DataType) -> bool:
     return isinstance(
         kind,
-        pa.ListType | pa.LargeListType | pa.FixedSizeListType | pa.ListViewType | pa.LargeListViewType,
+        pa.ListType
+        | pa.LargeListType
+        | pa.FixedSizeListType
+        | pa.ListViewType
+        | pa.LargeListViewType,
     )
 
 
@@ -117,7 +121,9 @@ def _as_floats(values: Array, missing: Array | None) -> Array:
                 "integer features beyond 2^53 would be rounded. "
                 "Subtract a constant, or convert them to floats yourself"
             )
-    values = values.astype(np.float32 if np.can_cast(values.dtype, np.float32) else float, copy=False)
+    values = values.astype(
+        np.float32 if np.can_cast(values.dtype, np.float32) else float, copy=False
+    )
     return values if missing is None else np.where(missing, np.nan, values)
 
 
@@ -169,7 +175,9 @@ def _from_spark(vectors: pa.StructArray) -> Array:
     width = _common_width(sizes, present)
     uneven = _lengths(fields["indices"]) != np.where(sparse, lengths, 0)
     if uneven.any():
-        raise BadColumnError("the vector's indices and values differ in number", int(uneven.argmax()))
+        raise BadColumnError(
+            "the vector's indices and values differ in number", int(uneven.argmax())
+        )
     rows = np.repeat(np.arange(len(vectors)), lengths)
     columns = np.arange(len(rows)) - np.repeat(lengths.cumsum() - lengths, lengths)
     columns[sparse[rows]] = _numbers(fields["indices"].flatten())
@@ -196,7 +204,8 @@ def _parse_numbers(raw: Untyped) -> pa.Array:
     except pa.ArrowInvalid:
         row = _first_unparsed(cells)
     raise BadColumnError(
-        f"{raw.cells[row].as_py()[:40]!r} is not a number. Only an empty cell counts as missing", row
+        f"{raw.cells[row].as_py()[:40]!r} is not a number. Only an empty cell counts as missing",
+        row,
     )
 
 

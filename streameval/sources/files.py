@@ -62,7 +62,9 @@ class FilePiece(Piece):
             for rows, columns in self.format.read(
                 self.file, stream, selection, positions, self.groups
             ):
-                columns |= {name: Constant(keys[name], rows) for name in wanted if name not in columns}
+                columns |= {
+                    name: Constant(keys[name], rows) for name in wanted if name not in columns
+                }
                 yield from check(RawBatch(self.file.name, row, columns), selection, self.number)
                 row += rows
             if self.rows not in (None, row - self.first_row):
@@ -73,12 +75,11 @@ class FileSource(Source):
     def __init__(self, files: Sequence[DataFile], wanted: Selection, options: FileOptions) -> None:
         self.files = files
         self._wanted, self._options = wanted, options
-        outline = _outline(files[0], options.format_of(files[0]), wanted)
-        self.selection = _resolve(files[0], outline, wanted)
+        self.selection = select_in(files[0], options.format_of(files[0]), wanted)
 
     @classmethod
     def find(cls, paths: Sequence[str], wanted: Selection, options: FileOptions) -> FileSource:
-        listing = list_files(paths, options.storage_options, allow_empty=False)
+        listing = list_files(paths, options.storage_options, watching=False)
         for message in listing.warnings():
             warn(message)
         source = cls(listing.files, wanted, options)
@@ -108,7 +109,12 @@ def cut_file(
 ) -> Iterator[FilePiece]:
     # A file that does not count its rows is taken to swell as much as small integers in text do.
     whole = FilePiece(
-        file=file, format=format, number=number, positions=footer.positions, rows=None, size=3 * file.size
+        file=file,
+        format=format,
+        number=number,
+        positions=footer.positions,
+        rows=None,
+        size=3 * file.size,
     )
     if footer.groups is None:
         yield whole
@@ -123,13 +129,19 @@ def cut_file(
             first_group, first_row, rows = group, first_row + rows, 0
 
 
+def select_in(file: DataFile, format: Format, wanted: Selection) -> Selection:
+    return _resolve(file, _outline(file, format, wanted), wanted)
+
+
 def _outline(file: DataFile, format: Format, wanted: Selection) -> Outline:
     with file.opened() as stream:
         return format.outline(file, stream, wanted)
 
 
 def _resolve(file: DataFile, outline: Outline, wanted: Selection) -> Selection:
-    columns = outline.columns + [key for key in file.partition_values() if key not in outline.columns]
+    columns = outline.columns + [
+        key for key in file.partition_values() if key not in outline.columns
+    ]
     return resolve(wanted, columns, file.name, loose=outline.types is None)
 
 
@@ -154,7 +166,9 @@ def read_footer(file: DataFile, format: Format, wanted: Selection, selection: Se
             raise no_such_column(name, outline.columns, file.name)
     if wanted.columns != selection.columns:
         known = {loosely(name) for name in selection.columns}
-        extra = [name for name in _resolve(file, outline, wanted).columns if loosely(name) not in known]
+        extra = [
+            name for name in _resolve(file, outline, wanted).columns if loosely(name) not in known
+        ]
         if extra:
             raise InputError(
                 f"In {file.name} the patterns also match {some_of(extra)}, which other files lack. "

@@ -29,7 +29,9 @@ class Ipc(Format):
         if isinstance(reader, pa.RecordBatchFileReader):
             batches = map(reader.get_batch, range(reader.num_record_batches))
         for batch in batches:
-            batch.validate(full=True)  # The kernels trust offsets and indices; this reader does too.
+            batch.validate(
+                full=True
+            )  # The kernels trust offsets and indices; this reader does too.
             yield batch.num_rows, {name: batch.column(name) for name in positions}
 
 

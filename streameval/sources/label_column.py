@@ -90,7 +90,9 @@ def kind_of_type(kind: pa.DataType) -> str | None:
         return None
     if kind in (pa.string(), pa.large_string(), pa.string_view()) or _is_moment(kind):
         return TEXTS
-    if pa.types.is_decimal(kind) or (pa.types.is_primitive(kind) and not pa.types.is_temporal(kind)):
+    if pa.types.is_decimal(kind) or (
+        pa.types.is_primitive(kind) and not pa.types.is_temporal(kind)
+    ):
         return NUMBERS
     if pa.types.is_nested(kind) or pa.types.is_temporal(kind):
         raise BadColumnError(

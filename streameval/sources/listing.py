@@ -6,6 +6,7 @@ import glob
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -28,7 +29,7 @@ _FORMATS = {
 }
 _MAGIC = {b"PAR1": PARQUET, b"ARRO": IPC, b"\xff\xff\xff\xff": IPC}
 _MARKER = re.compile(
-    r"_SUCCESS|_(common_)?metadata|_temporary|_(committed|started)_.*|.*\.crc|\.DS_Store|.*\$folder\$"
+    r"\.streameval-\w+\.tmp|_SUCCESS|_(common_)?metadata|_temporary|_(committed|started)_.*|.*\.crc|\.DS_Store|.*\$folder\$"
 )
 _LEFTOVER = re.compile(r"(\.(tmp|temp|part|partial|bak|inprogress)|\._COPYING_|~)$", re.IGNORECASE)
 _TABLE_LOGS = {
@@ -51,18 +52,19 @@ class Listing:
             yield f"{folder} has _temporary but no _SUCCESS: the job writing it may be unfinished."
 
 
-def list_files(
-    paths: Sequence[str], storage_options: Mapping[str, Any], allow_empty: bool
-) -> Listing:
-    """Every data file once, sorted by name so that the order of ``paths`` never matters."""
+def list_files(paths: Sequence[str], storage_options: Mapping[str, Any], watching: bool) -> Listing:
+    """Every data file once, sorted by name so that the order of ``paths`` never matters.
+
+    For one who is ``watching``, there may be none yet, and they may vanish while they are listed.
+    """
     listing = Listing()
     unique: dict[str, DataFile] = {}
     for path in paths:
         path = re.sub(r"^file://", "", path)
         tree = _RemoteTree(path, storage_options) if "://" in path else _LocalTree(path)
         with reading(without_secrets(path), tree.store):
-            files = _data_files(tree, listing)
-        if not files and not allow_empty:
+            files = _data_files(tree, listing, watching)
+        if not files and not watching:
             notes = "".join(f" {warning}" for warning in listing.warnings())
             raise InputError(f"There are no Parquet, Arrow or CSV files in {tree.name}.{notes}")
         for file in files:
@@ -163,7 +165,7 @@ def _is_hidden(name: str) -> bool:
     return name.startswith(".") or (name.startswith("_") and "=" not in name)
 
 
-def _data_files(tree: _LocalTree | _RemoteTree, listing: Listing) -> list[DataFile]:
+def _data_files(tree: _LocalTree | _RemoteTree, listing: Listing, watching: bool) -> list[DataFile]:
     literal = not is_pattern(tree.path) or tree.exists(tree.path)
     if literal and not tree.exists(tree.path):
         raise InputError(f"{tree.name} does not exist.")
@@ -182,21 +184,25 @@ def _data_files(tree: _LocalTree | _RemoteTree, listing: Listing) -> list[DataFi
                 if _is_wanted(child, [os.path.basename(child)], listing):
                     visit(child, nested)
         else:
-            candidates[path] = tree.file(path)
+            with suppress(*[FileNotFoundError] * watching):
+                file = tree.file(path)
+                candidates[path] = replace(file, format=_format_of(file))
 
     if literal:
         visit(root, True)
     else:
         matches = tree.glob(tree.path)
         for folder in {os.path.dirname(match) for match in matches}:
-            _check_folder(tree, folder, {os.path.basename(c) for c, _ in tree.children(folder)}, listing)
+            _check_folder(
+                tree, folder, {os.path.basename(c) for c, _ in tree.children(folder)}, listing
+            )
         for match in matches:
             if _is_wanted(match, re.split(r"[/\\]", match[len(root) :]), listing):
                 visit(match, tree.is_folder(match))
-    files = [replace(file, format=_format_of(file)) for file in candidates.values()]
+    files = list(candidates.values())
     # A CSV beside Parquet parts is a summary or a manifest more often than it is more rows.
     wanted = {file.format for file in files} & {PARQUET, IPC} or {DELIMITED}
-    if not literal and not any(file.format for file in files):
+    if tree.path.lower().endswith(".txt") and not any(file.format for file in files):
         return [replace(file, format=DELIMITED) for file in files]
     listing.passed_over += [file.name for file in files if file.format not in wanted]
     return [file for file in files if file.format in wanted]

@@ -52,9 +52,11 @@ def _is_stream(data: Any) -> bool:
     )
 
 
-def _resolve_in(frame: Any, wanted: Selection) -> Selection:
+def select_in_table(frame: Any, wanted: Selection) -> Selection:
     columns = column_names(frame)
-    columns += [name for name in index_names(frame) if name in wanted.columns and name not in columns]
+    columns += [
+        name for name in index_names(frame) if name in wanted.columns and name not in columns
+    ]
     return resolve(wanted, columns, "The data", loose=False)
 
 
@@ -63,11 +65,11 @@ def open_columns(data: Any, wanted: Selection, options: FileOptions) -> Source:
     if paths := as_paths(data):
         return FileSource.find(paths, wanted, options)
     if is_table(data):
-        selection = _resolve_in(data, wanted)
+        selection = select_in_table(data, wanted)
         columns = {name: get_column(data, name, "The data") for name in selection.columns}
         return ArraySource(columns, selection)
     if is_frame(data):
-        return FrameSource(data, _resolve_in(data, wanted))
+        return FrameSource(data, select_in_table(data, wanted))
     if _is_stream(data):
         return StreamSource(data, wanted)
     raise InputError(
@@ -119,7 +121,7 @@ def _open_arrays(
         raise InputError(f"{wanted.columns[0]!r} names a column, but the data is not a table.")
     if is_frame(data) and not named and not wanted.columns:
         wanted = replace(wanted, features=("*",))  # A frame beside label arrays is the features.
-    selection = _resolve_in(data, wanted) if wanted.columns else wanted
+    selection = select_in_table(data, wanted) if wanted.columns else wanted
     columns = {name: get_column(data, name, "The data") for name in selection.columns}
 
     def add(name: str, values: Any) -> str:

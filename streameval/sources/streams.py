@@ -15,7 +15,7 @@ from streameval.sources.base import Layout, Mapper, Piece, Source
 from streameval.sources.batch import Batch, Selection, check
 from streameval.sources.names import resolve
 from streameval.sources.raw import RawBatch, is_from
-from streameval.sources.tables import column_names, is_table, raw_columns
+from streameval.sources.tables import as_table, column_names, raw_columns
 
 ORIGIN = "the stream"
 
@@ -38,7 +38,9 @@ class _Stream(Piece):
                 yield batch
             row += len(raw)
         # A query may sample, or return its rows in another order, each time that it runs.
-        if any(self.checksums.setdefault(name, value) != value for name, value in checksums.items()):
+        if any(
+            self.checksums.setdefault(name, value) != value for name, value in checksums.items()
+        ):
             raise InputError(
                 "The input gave other rows, or another order, when it was read again. "
                 "Give the query an ORDER BY, or write its result to Parquet."
@@ -51,7 +53,9 @@ class StreamSource(Source):
 
     def __init__(self, data: Any, wanted: Selection) -> None:
         self._data = data
-        if is_from("duckdb", data, "DuckDBPyRelation") or is_from("pyarrow.dataset", data, "Dataset"):
+        if is_from("duckdb", data, "DuckDBPyRelation") or is_from(
+            "pyarrow.dataset", data, "Dataset"
+        ):
             names = data.columns if hasattr(data, "columns") else data.schema.names
         elif is_from("polars", data, "LazyFrame"):
             names = data.collect_schema().names()
@@ -62,13 +66,21 @@ class StreamSource(Source):
             if first is None:
                 raise InputError("The stream has no rows. A stream can be read only once.")
             self._data = data if self.repeatable else chain([first], tables)
-            names = column_names(first if is_table(first) else _as_batch(first))
+            names = column_names(as_table(first, "A batch"))
         self.selection = resolve(wanted, names, "The stream", loose=False)
 
     def cut(self, run: Mapper, largest_piece: int) -> Layout:
         compare = self.repeatable and not isinstance(self._data, list | tuple)
         return Layout(
-            [_Stream(rows=None, size=largest_piece, whole=True, tables=self._tables, compare_passes=compare)]
+            [
+                _Stream(
+                    rows=None,
+                    size=largest_piece,
+                    whole=True,
+                    tables=self._tables,
+                    compare_passes=compare,
+                )
+            ]
         )
 
     def _tables(self) -> Iterable[Any]:
@@ -85,12 +97,3 @@ class StreamSource(Source):
 
 def _arrow_batches(data: Any) -> Iterator[pa.RecordBatch]:
     return iter(pa.RecordBatchReader.from_stream(data))
-
-
-def _as_batch(item: Any) -> pa.RecordBatch:
-    if not hasattr(item, "__arrow_c_array__"):
-        raise InputError(
-            "A stream must yield data frames, Arrow batches or dicts of arrays, "
-            f"not {type(item).__name__}."
-        )
-    return pa.record_batch(item)

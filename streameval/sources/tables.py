@@ -52,14 +52,19 @@ def get_column(table: Any, name: str, origin: str) -> Any:
     return table[table.columns[position] if hasattr(table, "iloc") else name]
 
 
+def as_table(batch: Any, origin: str) -> Any:
+    if is_table(batch):
+        return batch
+    if not hasattr(batch, "__arrow_c_array__"):
+        raise InputError(
+            f"{origin} must be a data frame, an Arrow batch or a dict of arrays, "
+            f"not {type(batch).__name__}."
+        )
+    return pa.record_batch(batch)
+
+
 def raw_columns(table: Any, names: list[str], origin: str) -> dict[str, RawColumn]:
-    if not is_table(table):
-        if not hasattr(table, "__arrow_c_array__"):
-            raise InputError(
-                f"{origin} must be a data frame, an Arrow batch or a dict of arrays, "
-                f"not {type(table).__name__}."
-            )
-        table = pa.record_batch(table)
+    table = as_table(table, origin)
     columns = {name: as_column(get_column(table, name, origin), name) for name in names}
     check_lengths({name: len(column) for name, column in columns.items()})
     return columns

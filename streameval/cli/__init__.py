@@ -1,0 +1,1 @@
+"""Private. The command. Each subcommand imports the library only when it runs."""

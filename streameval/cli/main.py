@@ -1,0 +1,68 @@
+"""The ``streameval`` command: its subcommands, and how each kind of ending becomes a status."""
+
+import os
+import sys
+import traceback
+import warnings
+from typing import Any
+
+import click
+
+from streameval import __version__
+from streameval.cli.demo import demo
+from streameval.cli.merge import merge
+from streameval.cli.printing import BAD_INPUT, FAILED, INTERRUPTED, say
+from streameval.cli.score import score
+from streameval.cli.watch import watch
+from streameval.errors import ClusterError, InputError, InputWarning
+
+
+@click.group(
+    commands=[score, merge, watch, demo],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(__version__, prog_name="streameval", message="%(prog)s %(version)s")
+def streameval() -> None:
+    """Score clusterings that are too large for memory.
+
+    Exit status: 0 done, 1 a threshold was crossed, 2 bad input or usage, 3 any other failure,
+    130 interrupted.
+    """
+
+
+def run(arguments: list[str]) -> int:
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", InputWarning)
+        warnings.showwarning = _show_warning
+        try:
+            # click's own `main` would turn a closed pipe or a failure into status 1.
+            with streameval.make_context("streameval", arguments) as context:
+                status = int(streameval.invoke(context) or 0)
+            sys.stdout.flush()
+        except click.exceptions.Exit as leaving:
+            return leaving.exit_code
+        except click.ClickException as error:
+            error.show()
+            return BAD_INPUT
+        except KeyboardInterrupt:
+            say("Interrupted.")
+            return INTERRUPTED
+        except BrokenPipeError:  # The reader has gone, as `head` does.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return FAILED
+        except (InputError, ClusterError, OSError, MemoryError) as error:
+            say(f"error: {error or 'out of memory'}")
+            return BAD_INPUT if isinstance(error, InputError) else FAILED
+        except Exception:
+            traceback.print_exc()
+            return FAILED
+    return status
+
+
+def _show_warning(message: Warning | str, *where: Any, **more: Any) -> None:
+    say(f"warning: {message}")
+
+
+def main() -> None:
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
+    sys.exit(run(sys.argv[1:]))

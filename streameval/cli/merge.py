@@ -1,0 +1,44 @@
+"""``streameval merge``."""
+
+import click
+
+from streameval.cli import options
+from streameval.cli.printing import conclude
+
+
+@click.command(short_help="Report on the union of saved states.")
+@click.argument("paths", nargs=-1, required=True, metavar="FILE...")
+@options.scores
+@options.outputs
+def merge(
+    paths: tuple[str, ...],
+    metrics: list[str] | None,
+    average_method: str,
+    beta: float,
+    fail_under: dict[str, float],
+    fail_over: dict[str, float],
+    format: str,
+    html: str | None,
+    save_state: str | None,
+) -> int:
+    """Give the one-pass scores of all the rows behind these saved states.
+
+    \b
+    streameval merge monday.state tuesday.state --fail-under adjusted_rand=0.8
+    """
+    from streameval.accumulators.saved import Saved
+    from streameval.monitor.loading import merge_files
+    from streameval.monitor.thresholds import Thresholds
+    from streameval.report.summaries import one_pass_scores, report_of
+    from streameval.scores.table import Settings
+    from streameval.writing import check_page_path
+
+    thresholds, settings = Thresholds(fail_under, fail_over), Settings(average_method, beta)
+    thresholds.require(signals=())
+    check_page_path(html, paths)
+    summary, holds = merge_files(paths)
+    definitions = one_pass_scores(summary.subject, thresholds.with_their_scores(metrics))
+    if save_state is not None:
+        Saved(holds, [summary]).write(save_state)
+    report = report_of(summary, definitions, settings, files=len(paths), details=html is not None)
+    return conclude(report, format, thresholds, html)

@@ -1,0 +1,152 @@
+"""The flags that several subcommands share. Each is named after its keyword in ``evaluate``."""
+
+import json
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import click
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+
+def _together(*options: Decorator) -> Decorator:
+    def apply(command: Callable[..., Any]) -> Callable[..., Any]:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return apply
+
+
+def choice(flag: str, values: str, help: str) -> Decorator:
+    """The first value is the default."""
+    kind = click.Choice(values.split(), case_sensitive=False)
+    return click.option(flag, type=kind, default=values.split()[0], show_default=True, help=help)
+
+
+def names(*flags: str, help: str, metavar: str = "COL", required: bool = False) -> Decorator:
+    """A flag that may be repeated, and is ``None`` when absent."""
+    return click.option(
+        *flags,
+        multiple=True,
+        metavar=metavar,
+        required=required,
+        help=help,
+        callback=lambda _, __, value: list(value) or None,
+    )
+
+
+def _pairs(*flags: str, metavar: str, read: Callable[[str], Any], help: str) -> Decorator:
+    def collect(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> dict[str, Any]:
+        try:
+            return {
+                name.strip(): read(value) for name, value in (text.split("=", 1) for text in texts)
+            }
+        except ValueError:  # The text is not echoed: it may be a secret.
+            raise click.BadParameter(f"write it as {metavar}.") from None
+
+    return click.option(*flags, multiple=True, metavar=metavar, callback=collect, help=help)
+
+
+def _storage_value(text: str) -> Any:
+    """Digits stay text, as a key made of them must."""
+    if text.lower() in ("true", "false"):
+        return text.lower() == "true"
+    return json.loads(text) if text.startswith("{") else text
+
+
+_NOISE = "cluster drop singletons"
+
+columns = _together(
+    names(
+        "--pred",
+        required=True,
+        help="Predicted labels: a column, or a pattern such as 'k_*'. Repeatable.",
+    ),
+    click.option("--true", metavar="COL", help="True labels."),
+    names("--features", help="One list column, or scalar columns by name or pattern. Repeatable."),
+    choice(
+        "--missing", "error drop singletons", "What to do with rows that lack a label or a feature."
+    ),
+    choice("--noise", _NOISE, "What to do with noise among the predicted labels."),
+    choice("--true-noise", _NOISE, "What to do with noise among the true labels."),
+    click.option(
+        "--noise-label",
+        default="-1",
+        show_default=True,
+        metavar="LABEL",
+        help="The label that marks noise.",
+    ),
+)
+scores = _together(
+    names(
+        "--metric",
+        "--metrics",
+        "metrics",
+        metavar="NAME",
+        help="A score, 'one_pass' or 'all'. Repeatable. By default, the main scores that the input allows.",
+    ),
+    choice(
+        "--average-method",
+        "arithmetic min geometric max",
+        "How NMI and AMI average the two entropies.",
+    ),
+    click.option(
+        "--beta",
+        type=float,
+        default=1.0,
+        show_default=True,
+        help="The V-measure's weight on completeness.",
+    ),
+    _pairs(
+        "--fail-under",
+        metavar="NAME=NUMBER",
+        read=float,
+        help="Exit 1 if a score is under this. Repeatable.",
+    ),
+    _pairs(
+        "--fail-over",
+        metavar="NAME=NUMBER",
+        read=float,
+        help="Exit 1 if a score is over this. Repeatable.",
+    ),
+)
+files = _together(
+    click.option(
+        "--delimiter", metavar="CHAR", help="Of CSV files. By default, found from the header."
+    ),
+    click.option(
+        "--encoding", default="utf-8", show_default=True, metavar="NAME", help="Of CSV files."
+    ),
+    _pairs(
+        "--storage-option",
+        "storage_options",
+        metavar="KEY=VALUE",
+        read=_storage_value,
+        help="For fsspec, to open URLs. Repeatable.",
+    ),
+)
+execution = _together(
+    click.option(
+        "--scheduler", metavar="ADDRESS", help="Run on this Dask cluster, not on local threads."
+    ),
+    click.option(
+        "--workers", type=int, metavar="N", help="Local threads. By default, one for each core."
+    ),
+)
+outputs = _together(
+    choice("--format", "table json csv", "Of the results on standard output."),
+    click.option(
+        "--html", metavar="FILE", help="Also write a report with charts and the worst clusters."
+    ),
+    click.option(
+        "--save-state", metavar="FILE", help="Also save the summary, for `merge` or `--baseline`."
+    ),
+)
+
+
+def client_at(scheduler: str | None) -> AbstractContextManager[Any]:
+    from streameval.engine.cluster import connected
+
+    return nullcontext() if scheduler is None else connected(scheduler)

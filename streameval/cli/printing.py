@@ -1,0 +1,55 @@
+"""Results go to standard output, and everything else to standard error."""
+
+from __future__ import annotations
+
+import json
+import sys
+from typing import TYPE_CHECKING, Any
+
+from streameval.errors import printable
+
+if TYPE_CHECKING:
+    from streameval.monitor.thresholds import Thresholds
+    from streameval.report.report import Report
+
+DONE, CROSSED, BAD_INPUT, FAILED, INTERRUPTED = 0, 1, 2, 3, 130
+
+
+def say(message: object) -> None:
+    print(printable(message), file=sys.stderr, flush=True)
+
+
+def print_json(content: dict[str, Any]) -> None:
+    print(json.dumps(content, allow_nan=False), flush=True)
+
+
+def print_report(report: Report, format: str, details: bool = False) -> None:
+    if format == "json":
+        print_json(report.to_dict())
+        return
+    from rich.console import Console
+
+    from streameval.report import terminal
+
+    console = Console()
+    if format == "csv":
+        print(terminal.as_csv(report), end="", flush=True)
+    elif console.is_terminal:
+        console.print(terminal.render(report, console.width, details))
+    else:
+        print(terminal.as_text(report, console.width, details), flush=True)
+
+
+def conclude(
+    report: Report, format: str, thresholds: Thresholds, html: str | None, details: bool = False
+) -> int:
+    """Print a finished report, write its page and judge it. Returns the exit status."""
+    print_report(report, format, details)
+    alerts = [str(alert) for alert in thresholds.judge(report)]
+    for alert in alerts:
+        say(f"threshold crossed: {alert}")
+    if html is not None:
+        from streameval.report.page import write_page
+
+        write_page(report, html, alerts=alerts)
+    return CROSSED if alerts else DONE

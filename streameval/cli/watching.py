@@ -1,0 +1,151 @@
+"""The loop behind ``streameval watch``."""
+
+import time
+from collections import deque
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import Any
+
+from rich.console import Console
+from rich.live import Live
+
+from streameval.accumulators.policy import Policy
+from streameval.accumulators.saved import Saved
+from streameval.accumulators.summary import Subject
+from streameval.cli.options import client_at
+from streameval.cli.printing import BAD_INPUT, CROSSED, DONE, print_json, print_report, say
+from streameval.engine.runner import Runner
+from streameval.errors import InputError, warn
+from streameval.monitor.ledger import open_ledger
+from streameval.monitor.monitor import baseline_summary
+from streameval.monitor.status import TREND_LENGTH, Exporter, Status
+from streameval.monitor.thresholds import Thresholds
+from streameval.monitor.timeline import Timeline, Watchlist
+from streameval.monitor.watcher import Folder, Round, Watcher
+from streameval.monitor.windowing import Windowing, duration
+from streameval.report.page import write_page
+from streameval.report.report import Report
+from streameval.scores.table import Settings
+from streameval.sources.delimited import Delimited
+from streameval.sources.files import FileOptions
+from streameval.sources.label_column import untyped_label
+from streameval.sources.locations import without_secrets
+from streameval.writing import check_page_path, check_writable
+
+
+def watch_folder(flags: dict[str, Any]) -> int:
+    subject, watchlist, folder = _understand(flags)
+    interval = flags["interval"]
+    pause = duration("interval", interval + "s" if interval[-1:].isdigit() else interval) / 1e6
+    with ExitStack() as resources:
+        ledger = resources.enter_context(open_ledger(flags["state"]))
+        display = _Display(flags, resources)
+        client = resources.enter_context(client_at(flags["scheduler"]))
+        runner = resources.enter_context(
+            Runner(client, flags["workers"], show_progress=flags["once"])
+        )
+        watcher = Watcher(folder, subject, watchlist, ledger, runner)
+        files = watcher.list_files()
+        while True:
+            status = display.show(watcher.count(files), watcher.timeline)
+            if flags["once"]:
+                return BAD_INPUT if status.round.skipped else CROSSED if status.alerts else DONE
+            files = _list_after(pause, watcher)
+
+
+def _list_after(pause: float, watcher: Watcher) -> list[Any]:
+    while True:
+        time.sleep(pause)
+        try:
+            return watcher.list_files()
+        except InputError as error:  # A store or a mount may be away for a while.
+            warn(f"{error} Trying again.")
+
+
+def _understand(flags: dict[str, Any]) -> tuple[Subject, Watchlist, Folder]:
+    if flags["window"] is not None and flags["time"] is None:
+        raise InputError("--window needs --time, the column of event times.")
+    policy = Policy(
+        flags["missing"], flags["noise"], flags["true_noise"], untyped_label(flags["noise_label"])
+    )
+    subject = Subject(tuple(flags["pred"]), flags["true"], tuple(flags["features"] or ()), policy)
+    watchlist = Watchlist(
+        Windowing.parse(flags["time"], flags["window"], flags["slide"], flags["retention"]),
+        flags["metrics"],
+        Settings(flags["average_method"], flags["beta"]),
+        Thresholds(flags["fail_under"], flags["fail_over"]),
+        baseline_summary(flags["baseline"]),
+        flags["min_rows"],
+    )
+    Timeline(subject, watchlist)  # Refuses impossible scores and thresholds before a state is made.
+    check_page_path(flags["html"], flags["paths"])
+    if flags["save_state"] is not None:
+        check_writable(flags["save_state"])
+    own_paths = [flags[name] for name in ("state", "html", "save_state", "baseline") if flags[name]]
+    options = FileOptions(
+        flags["storage_options"], Delimited(flags["delimiter"], flags["encoding"])
+    )
+    return subject, watchlist, Folder(flags["paths"], options, flags["on_delete"], own_paths)
+
+
+class _Display:
+    """Every way in which a round is shown."""
+
+    def __init__(self, flags: dict[str, Any], resources: ExitStack) -> None:
+        self._flags, self._console = flags, Console()
+        self._history: deque[Report] = deque(maxlen=TREND_LENGTH)
+        self._exporter = Exporter()
+        self._live = None
+        if flags["prometheus_port"] is not None:
+            self._serve(resources)
+        if flags["format"] == "table" and self._console.is_terminal and not flags["once"]:
+            self._live = resources.enter_context(Live(console=self._console, auto_refresh=False))
+
+    def _serve(self, resources: ExitStack) -> None:
+        from prometheus_client import CollectorRegistry, start_http_server
+
+        registry, port = CollectorRegistry(), self._flags["prometheus_port"]
+        registry.register(self._exporter)
+        try:
+            server, _ = start_http_server(port, self._flags["prometheus_address"], registry)
+        except OSError as error:
+            raise InputError(f"Cannot serve Prometheus on port {port}: {error.strerror}.") from None
+        resources.callback(server.server_close)
+        resources.callback(server.shutdown)
+
+    def show(self, round: Round, timeline: Timeline) -> Status:
+        before, status = self._exporter.status, Status.of(timeline, round)
+        self._exporter.status = status
+        changed = before is None or round.changed or _troubles(status) != _troubles(before)
+        if changed:
+            self._history.append(status.report)
+            self._write_files(status, timeline)
+        if self._live is not None:
+            self._live.update(status.table(self._history), refresh=True)
+        elif self._flags["format"] == "json":
+            print_json(status.to_dict())
+        elif changed and self._flags["format"] == "csv":
+            print_report(status.report, "csv")
+        elif changed:
+            self._console.print(status.table(self._history))
+        for alert in status.alerts if changed and self._live is None else ():
+            say(f"threshold crossed: {alert}")
+        return status
+
+    def _write_files(self, status: Status, timeline: Timeline) -> None:
+        flags = self._flags
+        if flags["save_state"] is not None:
+            Saved("state", [timeline.share.total]).write(flags["save_state"])
+        if flags["html"] is not None:
+            report = timeline.report(details=True)
+            run = {"data": [without_secrets(path) for path in flags["paths"]], **report._run}
+            run |= {
+                name: flags[name] for name in ("time", "window", "slide", "retention", "baseline")
+            }
+            write_page(
+                replace(report, _run=run), flags["html"], status.windows, status.complaints()
+            )
+
+
+def _troubles(status: Status) -> object:
+    return [(alert.pred, alert.score) for alert in status.alerts], list(status.round.skipped)

@@ -1,0 +1,1 @@
+"""Private, but for what ``streameval`` exports. Windows, thresholds, and the ledger of files."""

@@ -1,0 +1,67 @@
+"""Open whatever was saved."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from streameval.accumulators.public import Accumulator, Contingency, Moments
+from streameval.accumulators.saved import Saved
+from streameval.accumulators.summary import Summary
+from streameval.errors import InputError
+from streameval.monitor.monitor import Monitor
+from streameval.report.report import Report
+from streameval.report.summaries import one_pass_scores, report_of
+from streameval.scores.table import Settings
+
+
+class State(Accumulator):
+    """What a run saved with ``save_state``. States of the same columns merge with ``+``."""
+
+    _holds = "state"
+
+    def report(
+        self,
+        metrics: str | Iterable[str] | None = None,
+        *,
+        details: bool = False,
+        average_method: str = "arithmetic",
+        beta: float = 1.0,
+    ) -> Report:
+        """The one-pass scores, or those named."""
+        definitions = one_pass_scores(self._summary.subject, metrics)
+        return report_of(
+            self._summary, definitions, Settings(average_method, beta), details=details
+        )
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """The ``Contingency``, ``Moments``, ``Monitor`` or ``State`` that was saved at ``path``.
+
+    Raises ``InputError``, naming the file, if it is damaged or from a newer release.
+    """
+    saved = Saved.read(path)
+    if saved.holds == "monitor":
+        return Monitor._restored(saved)
+    kinds: list[type[Accumulator]] = [Contingency, Moments, State]
+    return next(kind for kind in kinds if kind._holds == saved.holds)._of(saved.summaries[0])
+
+
+def merge_files(paths: Sequence[str]) -> tuple[Summary, str]:
+    """The union of saved states, and what a file of it holds."""
+    seen: dict[str, str] = {}
+    total, holds = None, set()
+    for path in paths:
+        if (real := os.path.realpath(path)) in seen:
+            raise InputError(f"{path} is given twice, and its rows would count twice.")
+        seen[real] = path
+        saved = Saved.read(path)
+        holds.add(saved.holds)
+        total = total or Summary(saved.summaries[0].subject)
+        try:
+            total.merge(saved.summaries[0])
+        except InputError as error:
+            raise InputError(f"Cannot merge {path} with {paths[0]}. {error}") from None
+    assert total is not None
+    return total, holds.pop() if holds in ({"contingency"}, {"moments"}) else "state"

@@ -1,0 +1,212 @@
+"""``Monitor``: scores, windows and alerts for a consumer loop."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, replace
+from datetime import timedelta
+from typing import Any
+
+from streameval.accumulators.policy import Policy
+from streameval.accumulators.public import Accumulator
+from streameval.accumulators.saved import Saved
+from streameval.accumulators.summary import Subject, Summary
+from streameval.engine.scan import run_fold
+from streameval.errors import InputError
+from streameval.monitor.batch_ids import BatchIds
+from streameval.monitor.share import Share, SplitByTime
+from streameval.monitor.thresholds import Alert, Thresholds
+from streameval.monitor.timeline import Timeline, Watchlist
+from streameval.monitor.windowing import Windowing
+from streameval.report.report import Report
+from streameval.report.window import Window
+from streameval.scores.table import Settings
+from streameval.sources.batch import Selection, check
+from streameval.sources.opening import as_names, one_name, select_in_table
+from streameval.sources.raw import RawBatch
+from streameval.sources.tables import as_table, raw_columns
+
+_ORIGIN = "the batch"
+
+
+class Monitor:
+    """Follows a stream of batches with the one-pass scores. docs/monitoring.md has the options.
+
+    ``window`` is a number of batches or, with a ``time`` column, a duration such as ``"1h"``.
+
+    >>> monitor = Monitor(pred="cluster", true="label", window=1, fail_under={"adjusted_rand": 0.8})
+    >>> monitor.update({"label": [0, 0, 1, 1], "cluster": [5, 5, 7, 7]})
+    >>> monitor.alerts()
+    []
+    >>> monitor.update({"label": [0, 0, 1, 1], "cluster": [5, 7, 5, 7]})
+    >>> print(*monitor.alerts())
+    adjusted_rand of 'cluster' (batches 1 to 2) is -0.5, under the limit of 0.8.
+    """
+
+    def __init__(
+        self,
+        *,
+        pred: str | Iterable[str],
+        true: str | None = None,
+        features: str | Iterable[str] | None = None,
+        time: str | None = None,
+        window: int | str | timedelta | None = None,
+        slide: int | str | timedelta | None = None,
+        retention: int | str | timedelta | None = None,
+        baseline: Any = None,
+        fail_under: Mapping[str, float] | None = None,
+        fail_over: Mapping[str, float] | None = None,
+        min_rows: int = 1,
+        metrics: str | Iterable[str] | None = None,
+        missing: str = "error",
+        noise: str = "cluster",
+        true_noise: str = "cluster",
+        noise_label: Any = -1,
+        average_method: str = "arithmetic",
+        beta: float = 1.0,
+    ) -> None:
+        watchlist = Watchlist(
+            Windowing.parse(one_name("time", time), window, slide, retention),
+            None if metrics is None else list(as_names("metrics", metrics)),
+            Settings(average_method, beta),
+            Thresholds(fail_under, fail_over),
+            baseline_summary(baseline),
+            min_rows,
+        )
+        policy = Policy(missing, noise, true_noise, noise_label)
+        subject = Subject(
+            as_names("pred", pred), one_name("true", true), as_names("features", features), policy
+        )
+        if not subject.pred:
+            raise InputError("pred is empty. Name at least one column.")
+        self._start(subject, watchlist)
+
+    def _start(self, subject: Subject, watchlist: Watchlist) -> None:
+        self._timeline = Timeline(subject, watchlist)
+        self._ids = BatchIds()
+        self._batches = 0
+
+    def __repr__(self) -> str:
+        return f"<Monitor of {self._timeline.share.total.rows:,} rows in {self._batches:,} batches>"
+
+    def update(self, batch: Any, batch_id: Any = None) -> None:
+        """Add a data frame, an Arrow batch or a dict of arrays.
+
+        A ``batch_id`` seen before changes nothing, and neither does a batch that is refused.
+        """
+        if batch_id is not None and batch_id in self._ids:
+            return
+        timeline, table = self._timeline, as_table(batch, "A batch")
+        windowing = timeline.watchlist.windowing
+        selection = selection_for(timeline.subject, windowing)
+        if not self._batches:  # The first batch settles what the patterns mean.
+            selection = select_in_table(table, selection)
+            timeline = Timeline(Subject.of(selection, timeline.subject.policy), timeline.watchlist)
+        raw = RawBatch(_ORIGIN, 0, raw_columns(table, selection.columns, "The batch"))
+        if len(raw):
+            share = run_fold(
+                check(raw, selection), SplitByTime(timeline.subject, windowing, timeline.horizon)
+            )
+            if windowing is not None and windowing.time is None:
+                share.panes = {self._batches - self._batches % windowing.pane: share.total}
+                share.latest = share.latest_past = self._batches + 1
+            timeline.add(share)
+            timeline.expire()
+            self._timeline, self._batches = timeline, self._batches + 1
+        if batch_id is not None:
+            self._ids.add(batch_id)
+
+    def report(self, *, details: bool = False) -> Report:
+        """All rows so far. Those that came too late for retention are counted, not scored."""
+        return self._timeline.report(details)
+
+    def windows(self) -> list[Window]:
+        """A report for each kept window that has rows, oldest first, with the drift signals."""
+        return self._timeline.windows()
+
+    def alerts(self) -> list[Alert]:
+        """The thresholds crossed by the latest closed window, or by all rows if there are no windows."""
+        return self._timeline.alerts()
+
+    @property
+    def idle_seconds(self) -> float:
+        """The time since rows last arrived."""
+        return self._timeline.idle_seconds
+
+    def reset(self, *, baseline: Any = None) -> None:
+        """Start afresh for a retrained model: forget the rows, the batch ids and the old baseline."""
+        watchlist = replace(self._timeline.watchlist, baseline=baseline_summary(baseline))
+        self._start(self._timeline.subject, watchlist)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the whole monitor atomically, for ``streameval.load``."""
+        self._saved().write(path)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return _unpickle, (self._saved().to_bytes(),)
+
+    def _saved(self) -> Saved:
+        timeline, watchlist = self._timeline, self._timeline.watchlist
+        return timeline.share.saved(
+            "monitor",
+            [] if watchlist.baseline is None else [watchlist.baseline],
+            windowing=watchlist.windowing and asdict(watchlist.windowing),
+            metrics=watchlist.metrics,
+            settings=asdict(watchlist.settings),
+            thresholds=watchlist.thresholds.limits,
+            min_rows=watchlist.min_rows,
+            horizon=timeline.horizon,
+            last_arrival=timeline.last_arrival,
+            batches=self._batches,
+            batch_ids=self._ids.to_json(),
+        )
+
+    @classmethod
+    def _restored(cls, saved: Saved) -> Monitor:
+        details, share = saved.details, Share.restored(saved)
+        watchlist = Watchlist(
+            details["windowing"] and Windowing(**details["windowing"]),
+            details["metrics"],
+            Settings(**details["settings"]),
+            Thresholds(**details["thresholds"]),
+            saved.summaries[-1] if len(saved.summaries) > 1 + len(share.panes) else None,
+            details["min_rows"],
+        )
+        monitor = cls.__new__(cls)
+        monitor._start(share.total.subject, watchlist)
+        monitor._timeline.restart(share)
+        monitor._timeline.horizon, monitor._timeline.last_arrival = (
+            details["horizon"],
+            details["last_arrival"],
+        )
+        monitor._batches, monitor._ids = details["batches"], BatchIds(details["batch_ids"])
+        return monitor
+
+
+def _unpickle(content: bytes) -> Monitor:
+    return Monitor._restored(Saved.from_bytes(content, "The pickle"))
+
+
+def selection_for(subject: Subject, windowing: Windowing | None) -> Selection:
+    time = (windowing.time,) if windowing and windowing.time else ()
+    allow_missing = subject.policy.missing != "error"
+    return Selection(
+        subject.pred, subject.true, subject.features, extras=time, allow_missing=allow_missing
+    )
+
+
+def baseline_summary(baseline: Any) -> Summary | None:
+    """A copy, so that later updates to the original move no baseline."""
+    if baseline is None:
+        return None
+    if isinstance(baseline, str | os.PathLike):
+        return Saved.read(baseline).summaries[0]
+    if isinstance(baseline, Monitor):
+        return Summary.merged([baseline._timeline.share.total])
+    if isinstance(baseline, Accumulator):
+        return Summary.merged([baseline._summary])
+    raise InputError(
+        "baseline must be the path of a saved state, or a Moments, Contingency or Monitor, "
+        f"not {type(baseline).__name__}."
+    )

@@ -1,0 +1,99 @@
+"""Summarise new files one by one, so that a bad one spoils no other."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice
+from typing import Any
+
+from streameval.engine.graph import Graph
+from streameval.engine.progress import Meter
+from streameval.engine.runner import Runner
+from streameval.engine.scan import Part, run_fold
+from streameval.errors import InputError
+from streameval.monitor.share import Share, SplitByTime
+from streameval.sources.batch import Selection
+from streameval.sources.files import FileOptions, FilePiece, cut_file, read_footer
+from streameval.sources.listing import IPC, PARQUET
+from streameval.sources.locations import DataFile
+
+_PIECE_BYTES = 64 << 20
+_BRACKETS = {PARQUET: b"PAR1", IPC: b"ARROW1"}  # A finished file starts and ends with these.
+
+
+@dataclass(frozen=True)
+class Problem:
+    reason: str
+    unfinished: bool = False
+
+
+def attempt(function: Callable[..., Any], *arguments: Any) -> Any:
+    """The function's result, or the ``Problem`` with its input."""
+    try:
+        return function(*arguments)
+    except InputError as error:
+        return Problem(str(error))
+
+
+def diagnosed(file: DataFile, problem: Problem) -> Problem:
+    """Tell a file that is still being written from one that is wrong."""
+    bracket = _BRACKETS.get(file.format, b"")
+    try:
+        with file.opened() as stream:
+            begun = bool(bracket) and bracket.startswith(stream.read(len(bracket)))
+            stream.seek(max(file.size - len(bracket), 0))
+            ended = file.size > 2 * len(bracket) and stream.read(len(bracket)) == bracket
+    except InputError:  # It has changed, or gone, since it was listed.
+        return replace(problem, unfinished=True)
+    return replace(problem, unfinished=file.size == 0 or (begun and not ended))
+
+
+def read_shares(
+    runner: Runner,
+    files: Sequence[DataFile],
+    folds: Sequence[SplitByTime],
+    wanted: Selection,
+    selection: Selection,
+    options: FileOptions,
+) -> list[Share | Problem]:
+    cuts = runner.map("check-footers", partial(attempt, _cut, wanted, selection, options), files)
+    graph = Graph()
+    pieces = [[] if isinstance(cut, Problem) else cut for cut in cuts]
+    rows = sum(piece.rows or 0 for found in pieces for piece in found)
+    with runner.stage("Counting", rows or None) as meter:
+        tasks = [
+            graph.add("summarize", attempt, _summarize, piece, selection, fold, meter)
+            for found, fold in zip(pieces, folds, strict=True)
+            for piece in found
+        ]
+        results = iter(runner.compute(graph, tasks) if tasks else ())
+    shares = []
+    for cut, found, fold in zip(cuts, pieces, folds, strict=True):
+        parts = (
+            [cut]
+            if isinstance(cut, Problem)
+            else list(islice(results, len(found))) or [fold.start()]
+        )
+        problems = [part for part in parts if isinstance(part, Problem)]
+        shares.append(
+            problems[0]
+            if problems
+            else parts[0]
+            if len(parts) == 1
+            else attempt(Share.merged, parts)
+        )
+    return shares
+
+
+def _cut(
+    wanted: Selection, selection: Selection, options: FileOptions, file: DataFile
+) -> list[FilePiece]:
+    format = options.format_of(file)
+    return list(cut_file(file, format, read_footer(file, format, wanted, selection), _PIECE_BYTES))
+
+
+def _summarize(piece: FilePiece, selection: Selection, fold: SplitByTime, meter: Meter) -> Share:
+    share: Share = run_fold(Part((piece,)).read(selection, False, meter, ()), fold)
+    return share

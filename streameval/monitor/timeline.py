@@ -1,0 +1,214 @@
+"""A stream so far, and the reports and alerts that follow from it."""
+
+from __future__ import annotations
+
+import time
+from bisect import bisect_left
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from streameval.accumulators.summary import Subject, Summary
+from streameval.errors import InputError, warn
+from streameval.monitor import signals
+from streameval.monitor.share import NEVER, Share
+from streameval.monitor.signals import Snapshot
+from streameval.monitor.thresholds import COUNTS, Alert, Thresholds
+from streameval.monitor.windowing import Windowing
+from streameval.report.report import Report
+from streameval.report.result import Result
+from streameval.report.summaries import one_pass_scores, report_of
+from streameval.report.window import Window
+from streameval.scores.score import Score
+from streameval.scores.table import Settings
+from streameval.sources.names import is_pattern
+
+_FIRST_WINDOW = Score(None, note="There is no earlier window to compare with.")
+
+
+@dataclass(frozen=True)
+class Watchlist:
+    """What to compute of a stream, and what to object to."""
+
+    windowing: Windowing | None
+    metrics: Any
+    settings: Settings
+    thresholds: Thresholds
+    baseline: Summary | None = None
+    min_rows: int = 1
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.min_rows, int) or self.min_rows < 0:
+            raise InputError(f"min_rows must be a whole number from 0 up, not {self.min_rows!r}.")
+
+    def comparisons(self, subject: Subject) -> list[str]:
+        """The signals that compare with an earlier period."""
+        if self.baseline is None and self.windowing is None:
+            return []
+        if not subject.features or (self.baseline is not None and not self.baseline.moments):
+            return ["size_drift"]
+        return [
+            "size_drift",
+            "centroid_shift",
+            *(["baseline_mse"] if self.baseline is not None else []),
+        ]
+
+
+class Timeline:
+    def __init__(self, subject: Subject, watchlist: Watchlist) -> None:
+        self.subject, self.watchlist = subject, watchlist
+        self.share = Share(Summary(subject))
+        self.horizon = NEVER  # Panes before it have been let go, so rows before it are late.
+        self.last_arrival = time.time()
+        self.files = 0
+        self._comparisons = watchlist.comparisons(subject)
+        watchlist.thresholds.require([*self._comparisons, "idle_seconds"])
+        asked = watchlist.thresholds.with_their_scores(watchlist.metrics)
+        # Labels alone still give the signals.
+        scorable = subject.true is not None or subject.features or asked != ["default"]
+        self._scores = one_pass_scores(subject, asked) if scorable else []
+        self._window_scores = (
+            one_pass_scores(subject, [*asked, "explained_variance"])
+            if subject.features
+            else self._scores
+        )
+        # Patterns stand for names that are not known until the first rows come.
+        if watchlist.baseline is not None and not any(
+            map(is_pattern, subject.pred + subject.features)
+        ):
+            self._baseline()
+        self._windows: dict[int, tuple[Report, list[Snapshot]]] = {}
+
+    @property
+    def position(self) -> int:
+        share = self.share
+        return share.latest_past if share.latest_past > NEVER else share.latest
+
+    @property
+    def idle_seconds(self) -> float:
+        return max(time.time() - self.last_arrival, 0.0)
+
+    def add(self, share: Share) -> None:
+        self.share.merge(share, self.horizon)
+        if share.total.rows or share.total.excluded.late:
+            self.last_arrival = time.time()
+        if share.latest > share.latest_past:
+            warn("Some times lie over a day in the future. They close and expire no other window.")
+        if (windowing := self.watchlist.windowing) is not None:
+            for start in windowing.starts(share.panes, self.horizon, 2**63):
+                self._windows.pop(start, None)
+
+    def restart(self, share: Share) -> None:
+        self.share, self._windows = share, {}
+
+    def expire(self) -> None:
+        """Let go of the panes that retention no longer covers."""
+        if (windowing := self.watchlist.windowing) is None or self.position == NEVER:
+            return
+        horizon = windowing.horizon(self.position)
+        if horizon > self.horizon:
+            self.horizon = horizon
+            self.share.panes = {at: pane for at, pane in self.share.panes.items() if at >= horizon}
+            self._windows = {at: window for at, window in self._windows.items() if at >= horizon}
+
+    def report(self, details: bool = False) -> Report:
+        total, settings = self.share.total, self.watchlist.settings
+        report = report_of(total, self._scores, settings, files=self.files, details=details)
+        if self.watchlist.baseline is None or not total.rows:
+            return report
+        return replace(
+            report,
+            _results=self._with_signals(report, self._snapshots(total), self._baseline(), ()),
+        )
+
+    def windows(self) -> list[Window]:
+        """Oldest first. Those without rows are left out."""
+        starts = self._starts()
+        baseline = self._baseline() if starts else None
+        return [self._window(starts, index, baseline) for index in range(len(starts))]
+
+    def judged(self) -> Report | None:
+        """What the thresholds apply to: the latest closed window with enough rows, or else all rows."""
+        windowing, least = self.watchlist.windowing, self.watchlist.min_rows
+        if windowing is None:
+            return self.report() if self.share.total.rows >= max(least, 1) else None
+        starts = self._starts()
+        for index, start in reversed(list(enumerate(starts))):
+            if (
+                start + windowing.width <= self.position
+                and self._summarized(start)[0].rows >= least
+            ):
+                return self._window(starts, index, self._baseline())
+        return None
+
+    def alerts(self) -> list[Alert]:
+        thresholds = self.watchlist.thresholds
+        report = self.judged() if thresholds.names else None
+        alerts = thresholds.judge(report, self.idle_seconds)
+        # A first window has nothing to drift from.
+        return [alert for alert in alerts if alert.note != _FIRST_WINDOW.note]
+
+    def _starts(self) -> list[int]:
+        windowing = self.watchlist.windowing
+        return (
+            []
+            if windowing is None
+            else windowing.starts(self.share.panes, self.horizon, self.position)
+        )
+
+    def _baseline(self) -> list[Snapshot] | None:
+        baseline = self.watchlist.baseline
+        return None if baseline is None else signals.baseline_snapshots(baseline, self.subject)
+
+    def _snapshots(self, summary: Summary) -> list[Snapshot]:
+        return [
+            Snapshot.of(summary, column, self.subject.policy)
+            for column in range(len(summary.tables))
+        ]
+
+    def _summarized(self, start: int) -> tuple[Report, list[Snapshot]]:
+        """Panes are only ever merged: subtracting one would leave its rounding behind."""
+        assert self.watchlist.windowing is not None
+        if start not in self._windows:
+            panes = sorted(self.share.panes)
+            inside = panes[
+                bisect_left(panes, start) : bisect_left(
+                    panes, start + self.watchlist.windowing.width
+                )
+            ]
+            summary = Summary.merged((self.share.panes[at] for at in inside), self.subject)
+            report = report_of(summary, self._window_scores, self.watchlist.settings)
+            self._windows[start] = report, self._snapshots(summary)
+        return self._windows[start]
+
+    def _window(self, starts: list[int], index: int, baseline: list[Snapshot] | None) -> Window:
+        windowing = self.watchlist.windowing
+        assert windowing is not None
+        start, end = starts[index], starts[index] + windowing.width
+        report, now = self._summarized(start)
+        before = baseline or (self._summarized(starts[index - 1])[1] if index else None)
+        results = self._with_signals(report, now, before, COUNTS)
+        return Window(
+            results,
+            start=windowing.shown(start),
+            end=windowing.shown(end),
+            closed=end <= self.position,
+        )
+
+    def _with_signals(
+        self,
+        report: Mapping[str, Result],
+        now: list[Snapshot],
+        before: list[Snapshot] | None,
+        counts: Iterable[str],
+    ) -> dict[str, Result]:
+        results = {}
+        for column, (pred, result) in enumerate(report.items()):
+            found = {name: Score(getattr(result, name), rows=result.rows) for name in counts}
+            for name in self._comparisons:
+                compare = getattr(signals, name)
+                found[name] = (
+                    _FIRST_WINDOW if before is None else compare(now[column], before[column])
+                )
+            results[pred] = replace(result, _scores={**result, **found})
+        return results

@@ -1,0 +1,251 @@
+"""Count each file of a growing folder exactly once, in rounds."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from streameval.accumulators.saved import subject_to_json
+from streameval.accumulators.summary import Subject, Summary
+from streameval.engine.runner import Runner
+from streameval.errors import InputError, some_of, warn
+from streameval.monitor.ledger import Ledger
+from streameval.monitor.monitor import selection_for
+from streameval.monitor.reading import Problem, attempt, diagnosed, read_shares
+from streameval.monitor.share import NEVER, Share, SplitByTime
+from streameval.monitor.timeline import Timeline, Watchlist
+from streameval.sources.files import FileOptions, select_in
+from streameval.sources.listing import list_files
+from streameval.sources.locations import DataFile
+
+_FILES_PER_COMMIT = 64
+_BYTES_PER_COMMIT = 4 << 30
+_PATIENCE = 600  # Seconds that a file may lie unfinished, or refused, before it is looked at anew.
+
+
+@dataclass
+class Round:
+    changed: bool = False
+    waiting: list[str] = field(default_factory=list)
+    skipped: dict[str, str] = field(default_factory=dict)  # The reason, by file.
+
+
+@dataclass(frozen=True)
+class Folder:
+    paths: Sequence[str]
+    options: FileOptions
+    on_delete: str | None
+    own_paths: Sequence[str]  # What the watcher writes, which may lie among the data.
+
+
+class Watcher:
+    """If a round raises, its last commit stands and this object is spent."""
+
+    def __init__(
+        self, folder: Folder, wanted: Subject, watchlist: Watchlist, ledger: Ledger, runner: Runner
+    ) -> None:
+        self._folder, self._ledger, self._runner = folder, ledger, runner
+        self._wanted = selection_for(wanted, watchlist.windowing)
+        self._refused: dict[str, tuple[str, float, Problem]] = {}
+        self._warned: set[str] = set()
+        self._check_settings(wanted, watchlist)
+        totals = ledger.read_totals()
+        self.timeline = Timeline(wanted if totals is None else totals.total.subject, watchlist)
+        self._settled = totals is not None  # Whether a counted file has fixed what patterns mean.
+        if totals is not None:
+            self.timeline.restart(totals)
+        self.timeline.horizon = ledger.facts.get("horizon", NEVER)
+        self.timeline.last_arrival = ledger.facts.get("last_arrival", time.time())
+        self.timeline.files = ledger.facts.get("files", 0)
+
+    def _check_settings(self, wanted: Subject, watchlist: Watchlist) -> None:
+        windowing = watchlist.windowing
+        self._settings = subject_to_json(wanted) | {
+            "time": windowing and windowing.time,
+            "window": windowing and f"{windowing.width / 1e6}s",
+            "slide": windowing and f"{windowing.slide / 1e6}s",
+        }
+        made_with = self._ledger.facts.get("settings", self._settings)
+        if changed := [name for name, value in self._settings.items() if made_with[name] != value]:
+            before = ", ".join(f"{name} {made_with[name]!r}" for name in changed)
+            now = ", ".join(repr(self._settings[name]) for name in changed)
+            raise InputError(
+                f"The state was made with {before}, not {now}. Use the same options, or another --state."
+            )
+
+    def list_files(self) -> list[DataFile]:
+        listing = list_files(
+            self._folder.paths, self._folder.options.storage_options, watching=True
+        )
+        own = tuple(os.path.abspath(path) + os.sep for path in self._folder.own_paths)
+        listing.passed_over = [
+            name
+            for name in listing.passed_over
+            if not (name + os.sep).startswith(own) and name not in self._warned
+        ]
+        for message in listing.warnings():
+            self._warn_once(message)
+        self._warned.update(listing.passed_over)
+        return [file for file in listing.files if not (file.name + os.sep).startswith(own)]
+
+    def count(self, files: Sequence[DataFile]) -> Round:
+        """Bring the state up to date with these files, which are all that there are."""
+        ledger, outcome = self._ledger, Round()
+        stale = self._settle_vanished(ledger.entries.keys() - {file.name for file in files})
+        new = []
+        for file in files:
+            entry = ledger.entries.get(file.name)
+            if entry is None or entry.stamp != file.stamp:
+                new.append(file)
+            elif entry.gone:
+                ledger.mark(file.name, gone=False)
+        problems: list[tuple[DataFile, Problem]] = []
+        for group in _groups(self._worth_trying(new, problems)):
+            stale = self._count_group(group, stale, outcome, problems)
+        if stale:
+            self._add_up_again()
+            outcome.changed = True
+        # Only now, so that a round which is killed and rerun finds the same rows late.
+        self.timeline.expire()
+        ledger.expire(self.timeline.horizon)
+        self._explain(problems, outcome)
+        self._commit()
+        return outcome
+
+    def _settle_vanished(self, names: set[str]) -> bool:
+        """Returns whether the totals must be added up again."""
+        vanished = sorted(name for name in names if not self._ledger.entries[name].gone)
+        if vanished and self._folder.on_delete is None:
+            raise InputError(
+                f"Files that were counted are gone: {some_of(vanished, 3)}. Say what that means: "
+                "--on-delete keep if old files are cleared away and their rows should stay counted, or "
+                "--on-delete forget if their rows were removed or compacted into other files."
+            )
+        for name in vanished:
+            if self._folder.on_delete == "keep":
+                self._ledger.mark(name, gone=True)
+            else:
+                self._ledger.forget(name)
+        return bool(vanished) and self._folder.on_delete == "forget"
+
+    def _worth_trying(
+        self, files: list[DataFile], problems: list[tuple[DataFile, Problem]]
+    ) -> Iterator[DataFile]:
+        for file in files:
+            stamp, when, problem = self._refused.get(file.name, ("", 0.0, Problem("")))
+            if stamp == file.stamp and time.time() - when < _PATIENCE:
+                problems.append((file, problem))
+            elif not self._settled and isinstance(
+                found := attempt(self._settle_columns, file), Problem
+            ):
+                problems.append((file, diagnosed(file, found)))
+            else:
+                yield file
+
+    def _settle_columns(self, file: DataFile) -> None:
+        selection = select_in(file, self._folder.options.format_of(file), self._wanted)
+        old = self.timeline
+        self.timeline = Timeline(Subject.of(selection, old.subject.policy), old.watchlist)
+        self.timeline.last_arrival, self._settled = old.last_arrival, True
+
+    def _count_group(
+        self,
+        files: list[DataFile],
+        stale: bool,
+        outcome: Round,
+        problems: list[tuple[DataFile, Problem]],
+    ) -> bool:
+        timeline, ledger = self.timeline, self._ledger
+        windowing = timeline.watchlist.windowing
+        folds = [
+            SplitByTime(timeline.subject, windowing, self._late_before(file)) for file in files
+        ]
+        selection = selection_for(timeline.subject, windowing)
+        shares = read_shares(
+            self._runner, files, folds, self._wanted, selection, self._folder.options
+        )
+        changed: set[int] = set()
+        for file, fold, share in zip(files, folds, shares, strict=True):
+            problem = share if isinstance(share, Problem) else attempt(timeline.add, share)
+            if isinstance(share, Share) and problem is None:
+                stale |= file.name in ledger.entries and not ledger.entries[file.name].gone
+                ledger.count(
+                    file.name, file.stamp, fold.late_before, share.saved("share").to_bytes()
+                )
+                changed.update(share.panes)
+                timeline.files += 1
+                outcome.changed = True
+            else:
+                problems.append((file, diagnosed(file, problem)))
+                self._refused[file.name] = file.stamp, time.time(), problems[-1][1]
+        if outcome.changed and not stale:  # Stale totals wait for the round's last commit.
+            ledger.write_totals(timeline.share, changed)
+            self._commit()
+        return stale
+
+    def _late_before(self, file: DataFile) -> int:
+        """Rows that were once in time stay so when their file is rewritten, or compacted."""
+        if self._folder.on_delete == "forget":
+            return NEVER
+        entry = self._ledger.entries.get(file.name)
+        return self.timeline.horizon if entry is None or entry.gone else entry.late_before
+
+    def _add_up_again(self) -> None:
+        """A share cannot be subtracted exactly, so the others are merged afresh."""
+        timeline = self.timeline
+        totals, timeline.files = Share(Summary(timeline.subject)), 0
+        for share in self._ledger.shares():
+            totals.merge(share, timeline.horizon)
+            timeline.files += 1
+        timeline.restart(totals)
+        self._ledger.write_totals(totals, None)
+
+    def _explain(self, problems: list[tuple[DataFile, Problem]], outcome: Round) -> None:
+        before: dict[str, Any] = self._ledger.facts.get("unfinished", {})
+        unfinished = {}
+        for file, problem in problems:
+            stamp, since = before.get(file.name, ("", 0.0))
+            still = stamp == file.stamp
+            if problem.unfinished:
+                unfinished[file.name] = [file.stamp, since if still else time.time()]
+            if problem.unfinished and not (still and time.time() - since > _PATIENCE):
+                outcome.waiting.append(file.name)
+                if still:
+                    self._warn_once(f"{file.name} is still unreadable. It waits until it is whole.")
+            else:
+                outcome.skipped[file.name] = problem.reason
+                self._warn_once(f"Skipped {file.name}. {problem.reason}")
+        self._refused = {
+            file.name: self._refused[file.name]
+            for file, _ in problems
+            if file.name in self._refused
+        }
+        self._ledger.note(unfinished=unfinished)
+
+    def _commit(self) -> None:
+        timeline = self.timeline
+        self._ledger.note(
+            horizon=timeline.horizon, last_arrival=timeline.last_arrival, files=timeline.files
+        )
+        if timeline.files:  # Until then a mistyped column may be corrected.
+            self._ledger.note(settings=self._settings)
+        self._ledger.commit()
+
+    def _warn_once(self, message: str) -> None:
+        if message not in self._warned:
+            self._warned.add(message)
+            warn(message)
+
+
+def _groups(files: Iterator[DataFile]) -> Iterator[list[DataFile]]:
+    group: list[DataFile] = []
+    for file in files:
+        group.append(file)
+        if len(group) == _FILES_PER_COMMIT or sum(each.size for each in group) > _BYTES_PER_COMMIT:
+            yield group
+            group = []
+    if group:
+        yield group
