@@ -163,5 +163,5 @@ def calinski_harabasz_score(X: Any, labels: Any) -> float:
 
 
 def davies_bouldin_score(X: Any, labels: Any) -> float:
-    """Each cluster's worst overlap, averaged (Davies and Bouldin 1979). From 0 up; lower is better."""
+    """Mean worst overlap of a cluster (Davies and Bouldin 1979). From 0 up; lower is better."""
     return drop_in.feature_score("davies_bouldin", X, labels)

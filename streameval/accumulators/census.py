@@ -41,8 +41,8 @@ class Tally:
     dropped_noise: int = 0
     true_noise: int = 0
     pred_noise: int = 0
-    pred_singletons: int = 0
     noise_lookalikes: int = 0
+    pred_singletons: int = 0
 
     def __add__(self, other: Tally) -> Tally:
         return Tally(*map(operator.add, vars(self).values(), vars(other).values()))
@@ -88,7 +88,7 @@ def settle(cells: Rows, policy: Policy, depth: Depth) -> tuple[Census, list[Rows
         int(by_fate[DROPPED_MISSING]),
         int(by_fate[DROPPED_NOISE]),
         *(int(sizes[rows[fate[rows] < DROPPED_MISSING]].sum()) for rows in noise),
-        noise_lookalikes=sum(map(policy.has_noise_lookalike, cells.labels)),
+        sum(map(policy.has_noise_lookalike, cells.labels)),
     )
     if tally.scored == by_fate[KEPT] and not tally.missing + tally.dropped_noise:
         whole, loose, singletons = cells, None, [0, 0]

@@ -54,10 +54,10 @@ class Clustering:
         if len(kept) < len(found):
             arrays = found.counts, found.anchors, found.offsets, found.squares
             labels, found = labels.take(kept), Centroids(*(array[kept] for array in arrays))
-        if len(found) and not found.within > _SMALLEST_SCALE**2:
-            if 0 < np.abs(found.anchors).max() < _SMALLEST_SCALE:
-                raise InputError(
-                    f"The features are all below {_SMALLEST_SCALE:g}, where their squares vanish. "
-                    "Scale them up."
-                )
+        tight = found.within <= _SMALLEST_SCALE**2
+        if tight and 0 < np.abs(found.anchors).max(initial=0) < _SMALLEST_SCALE:
+            raise InputError(
+                f"The features are all below {_SMALLEST_SCALE:g}, where their squares vanish. "
+                "Scale them up."
+            )
         return cls(Membership(column, policy, Vocabulary(labels), found.counts), found)

@@ -58,18 +58,12 @@ class PairCounts:
         self.rows += rows
         true_codes, pred_codes = self._true.lookup(true), self._pred.lookup(pred)
         self._make_room()
-        indexed = true.indices is not None and pred.indices is not None
-        if self._pairs is None and counts is None and indexed:
+        plain = self._pairs is None and counts is None
+        if plain and true.indices is not None and pred.indices is not None:
             starts = true_codes * self._counts.shape[1]
             table = self._counts.reshape(-1)
             counting.count_pairs(
-                true.indices,
-                true.base,
-                starts,
-                pred.indices,
-                pred.base,
-                pred_codes,
-                table,  # type: ignore[arg-type]
+                true.indices, true.base, starts, pred.indices, pred.base, pred_codes, table
             )
         else:
             self._add_coded(true.spread(true_codes), pred.spread(pred_codes), counts)

@@ -85,8 +85,8 @@ class Accumulator:
         )
         cells = self._summary.tables[0].cells()
         census, _ = take_census(cells, subject.policy, depth_for(definitions))
-        centroids = [Clustering.of(m, subject.policy).centroids for m in self._summary.moments]
-        return score_all(definitions, settings, subject.policy, census, *centroids)
+        found = (Clustering.of(each, subject.policy).centroids for each in self._summary.moments)
+        return score_all(definitions, settings, subject.policy, census, next(found, None))
 
     def _checked(self, columns: dict[str, Any], selection: Selection) -> Iterator[Batch]:
         for name, values in columns.items():

@@ -79,7 +79,7 @@ class Rows:
         return Rows(tuple(labels.take(firsts) for labels in self.labels), counts)
 
     def dealt(self, keys: int, count: int, salt: int) -> tuple[Rows, Array]:
-        """The rows in ``count`` buckets by the hash of their first ``keys`` labels, and the bounds."""
+        """The rows in ``count`` buckets by a hash of their first ``keys`` labels; the bounds."""
         first = self.labels[0].keys
         for labels in self.labels[1 : keys - 1]:
             first = frozen(first * 0x2545F4914F6CDD1D + labels.keys)

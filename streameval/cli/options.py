@@ -85,7 +85,7 @@ scores = _together(
         "--metrics",
         "metrics",
         metavar="NAME",
-        help="A score, 'one_pass' or 'all'. Repeatable. By default, the main scores that the input allows.",
+        help="A score, 'one_pass' or 'all'. Repeatable. By default, the main scores.",
     ),
     choice(
         "--average-method",

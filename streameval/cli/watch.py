@@ -67,7 +67,7 @@ def watch(**flags: Any) -> int:
     """Score each file that arrives, with the one-pass scores, without reading history again.
 
     \b
-    streameval watch events/ --state state/ --pred cluster --features embedding --time at --window 1h
+    streameval watch events/ --state state/ --pred cluster --true label --time at --window 1h
     """
     from streameval.cli.watching import watch_folder
 

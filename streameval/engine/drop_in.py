@@ -40,6 +40,7 @@ from streameval.sources.tables import check_lengths, column_names, get_column, i
 _POLICY = Policy(noise_label=None)
 _ALIASES = {"l2": "euclidean", "l1": "manhattan", "cityblock": "manhattan"}
 _MINKOWSKI = {1: "manhattan", 2: "euclidean"}
+_SORT_RANK: dict[type, int] = {str: 1, bytes: 2}  # Numbers first.
 _WIDEST_DENSIFIED = 128
 _DISTANCES_AT_ONCE = 1 << 22
 
@@ -103,9 +104,6 @@ def _sorted_codes(labels: Labels) -> Array:
         range(len(distinct)), key=lambda i: (_SORT_RANK.get(type(distinct[i]), 0), distinct[i])
     )
     return np.argsort(np.array(order, np.int64))[groups]
-
-
-_SORT_RANK = {str: 1, bytes: 2}  # Numbers first.
 
 
 def feature_score(name: str, X: Any, labels: Any) -> float:

@@ -110,7 +110,7 @@ class Job:
         silhouettes = Silhouettes()
         if live and self._needs(Needs.PAIRS):
             chosen = list(live.values())
-            sink = self.per_row and RowWriter.of(self.per_row, scan.selection.pred, chosen)
+            sink = RowWriter.of(self.per_row, scan.selection.pred, chosen) if self.per_row else None
             silhouettes = find_silhouettes(
                 scan, chosen, self.silhouette, first.states, self.details, sink
             )

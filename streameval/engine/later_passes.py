@@ -95,7 +95,7 @@ class SumDistances:
         add_distances(batch.features, codes, centroids.anchors, centroids.offsets, sums)
 
     def scatters(self, sums: Array) -> Array:
-        return sums.sum(axis=1) / self.clustering.centroids.counts  # type: ignore[no-any-return]
+        return sums.sum(axis=1) / self.clustering.centroids.counts
 
 
 @dataclass

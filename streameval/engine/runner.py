@@ -101,7 +101,7 @@ class Runner:
 
     @contextmanager
     def stage(self, title: str, rows: int | None) -> Iterator[progress.Meter]:
-        """A stretch of work with one progress bar. If it fails, its running tasks are told to stop."""
+        """A stretch of work with one progress bar. If it fails, its running tasks stop."""
         token = uuid.uuid4().hex
         with ExitStack() as shown:
             if self._watched:

@@ -1,6 +1,6 @@
 """Bring equal keys together with ordinary Dask tasks, which Dask can retry, move and spill.
 
-Rows are dealt into buckets by hash. A run of buckets makes a shard, and each task receives one shard
+Rows are dealt into buckets by hash. A run of buckets makes a shard, and each task receives a shard
 from each sender. The buckets are small, so the receiver works on one at a time, in cache. Beyond
 ``_FAN_OUT`` senders the exchange takes stages, which keeps the graph near-linear in their number.
 """
@@ -8,8 +8,9 @@ from each sender. The buckets are small, so the receiver works on one at a time,
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import TypeAlias
 
 import numpy as np
@@ -58,7 +59,7 @@ class Shuffle:
     def receivers(self) -> int:
         return int(self.fan_out**self.stages)
 
-    def parcels(self, tables: Iterator[tuple[Hashable, Rows]], stage: int = 0) -> list[Parcel]:
+    def parcels(self, tables: Iterable[tuple[Hashable, Rows]], stage: int = 0) -> list[Parcel]:
         """What a sender returns: a parcel for each task that it sends to."""
         parcels: list[Parcel] = [{} for _ in range(self.fan_out)]
         for name, rows in tables:
@@ -103,7 +104,7 @@ class Shuffle:
             yield Shard(Rows.concat([shard]) if self.detach else shard, edges - edges[0])
 
     def _thinned(self, rows: Rows, bounds: Array) -> Rows | None:
-        """Thinning costs as much as sending, so it is done only where a trial shows that it pays."""
+        """Thinning costs as much as sending, so a trial must show that it pays."""
         if self.thin is None or not len(rows):
             return None
         sizes = np.diff(bounds)
@@ -114,7 +115,7 @@ class Shuffle:
         edges = np.unique(
             [*bounds[bounds.searchsorted(range(0, len(rows), _THINNING_ROWS))], len(rows)]
         )
-        return Rows.concat([self.thin(rows[a:b]) for a, b in zip(edges, edges[1:], strict=False)])
+        return Rows.concat([self.thin(rows[a:b]) for a, b in pairwise(edges)])
 
 
 def buckets_of(parcels: Sequence[Parcel], name: Hashable) -> Iterator[Rows]:

@@ -58,7 +58,7 @@ def _excess(gap: float, mean: float) -> float:
     if ratio <= -1.0:
         return mean
     if abs(ratio) > 0.05:
-        return (mean + gap) * np.log1p(ratio) - gap  # type: ignore[no-any-return]
+        return (mean + gap) * np.log1p(ratio) - gap
     series = 0.0
     for k in range(14, 1, -1):
         series = 1.0 / (k * (k - 1)) - ratio * series

@@ -18,7 +18,7 @@ def _least_sum(gaps: Array, row: int, extras: Array) -> float:
     lowest = splat(np.inf)
     for target in range(0, extras.size, LANES):
         lowest = lesser(lowest, load(gaps, row * extras.size + target) + load(extras, target))
-    return least(lowest)  # type: ignore[no-any-return]
+    return least(lowest)
 
 
 @kernel
@@ -55,14 +55,14 @@ def mean_squared_distances(
 
 @inline
 def _squared_lower_bound(gap: float, variance: float, shapes: Array, cluster: int) -> float:
-    """m2^3 / m4, with m4 bounded from above by the cluster's shape, in units that cannot overflow."""
+    """m2^3 / m4, with m4 bounded by the cluster's shape, in units that cannot overflow."""
     second = gap + variance
     if variance == 0:
         return second
     inner, outer = variance / second, gap / second
     stretch, skew, spread = shapes[cluster, 0], shapes[cluster, 1], shapes[cluster, 2]
     excess = inner * (4 * stretch * outer + 4 * skew * np.sqrt(inner * outer) + spread * inner)
-    return second / (1 + excess)  # type: ignore[no-any-return]
+    return second / (1 + excess)
 
 
 @kernel
@@ -76,9 +76,10 @@ def list_candidates(
     bounds: Array,
     clusters: Array,
 ) -> int:
-    """List in ``clusters[bounds[r]:bounds[r + 1]]`` row r's own cluster, then those that may be nearest.
+    """List each row's own cluster, and then those that may be nearest to it.
 
-    Returns the number of rows listed: fewer than all when ``clusters`` is full.
+    Row r's are ``clusters[bounds[r]:bounds[r + 1]]``. Returns the number of rows listed: fewer than
+    all when ``clusters`` is full.
     """
     count, width = targets.anchors.shape
     gaps = gap_table(targets)

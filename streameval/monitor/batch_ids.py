@@ -40,7 +40,9 @@ def _spelt(batch_id: Any) -> str:
             return [plain(each) for each in part]
         if isinstance(part, numbers.Integral):
             return int(part)
-        if type(part).__repr__ is object.__repr__:  # Its spelling would change with its address.
+        if " at 0x" in repr(part) and not isinstance(
+            part, str
+        ):  # Its spelling would change with its address.
             raise InputError(f"batch_id must be a number, text or a tuple of them, not {part!r}.")
         return part if isinstance(part, str) else {type(part).__name__: str(part)}
 

@@ -78,7 +78,8 @@ class Ledger:
         (version,) = database.execute("PRAGMA user_version").fetchone()
         if version > VERSION:
             raise InputError(
-                f"{name} has format version {version}, newer than this streameval reads. Upgrade streameval."
+                f"{name} has format version {version}, newer than this streameval reads. "
+                "Upgrade streameval."
             )
         if not version:
             database.executescript(_SCHEMA)
@@ -100,7 +101,7 @@ class Ledger:
             self._database.execute("REPLACE INTO facts VALUES (?, ?)", (name, json.dumps(value)))
 
     def count(self, name: str, stamp: str, late_before: int, state: bytes) -> None:
-        """Record a file's share, in place of any earlier one, unless that file was deleted and kept."""
+        """Record a file's share, in place of an earlier one unless that was deleted and kept."""
         if name in self.entries and self.entries[name].gone:
             self._database.execute(
                 "UPDATE files SET name = NULL WHERE id = ?", (self.entries[name].id,)

@@ -126,7 +126,7 @@ class Monitor:
         return self._timeline.windows()
 
     def alerts(self) -> list[Alert]:
-        """The thresholds crossed by the latest closed window, or by all rows if there are no windows."""
+        """The thresholds crossed by the latest closed window, or without windows by all rows."""
         return self._timeline.alerts()
 
     @property
@@ -135,7 +135,7 @@ class Monitor:
         return self._timeline.idle_seconds
 
     def reset(self, *, baseline: Any = None) -> None:
-        """Start afresh for a retrained model: forget the rows, the batch ids and the old baseline."""
+        """Start afresh for a retrained model: forget the rows, batch ids and baseline."""
         watchlist = replace(self._timeline.watchlist, baseline=baseline_summary(baseline))
         self._start(self._timeline.subject, watchlist)
 

@@ -60,7 +60,7 @@ def read_shares(
 ) -> list[Share | Problem]:
     cuts = runner.map("check-footers", partial(attempt, _cut, wanted, selection, options), files)
     graph = Graph()
-    pieces = [[] if isinstance(cut, Problem) else cut for cut in cuts]
+    pieces: list[list[FilePiece]] = [[] if isinstance(cut, Problem) else cut for cut in cuts]
     rows = sum(piece.rows or 0 for found in pieces for piece in found)
     with runner.stage("Counting", rows or None) as meter:
         tasks = [

@@ -108,6 +108,6 @@ class SplitByTime:
         with locating(batch.origin, column, batch.first_row):
             times = read_times(batch.extras[column])
             if self.subject.policy.missing == "error" and (times == NO_TIME).any():
-                problem = "the time is missing. Set missing to 'drop' to leave such rows out and count them"
+                problem = "the time is missing. Set missing to 'drop' to leave such rows out"
                 raise BadColumnError(problem, int(times.argmin()))
         return times

@@ -17,7 +17,7 @@ from streameval.monitor.timeline import Timeline
 from streameval.monitor.watcher import Round
 from streameval.report import wording
 from streameval.report.report import Report
-from streameval.report.result import ACCOUNT
+from streameval.report.result import ACCOUNT, Result
 from streameval.report.terminal import plain_table
 from streameval.report.window import Window
 from streameval.scores.score import Score
@@ -67,18 +67,15 @@ class Status:
         ]
 
     def table(self, history: Sequence[Report]) -> RenderableType:
-        """Each score over all rows, in the last window, and its trend over windows or else rounds."""
-        periods = (self.windows or list(history))[-TREND_LENGTH:]
+        """Each score over all rows, in the last window, and its trend by window or round."""
+        periods = [*(self.windows or history)][-TREND_LENGTH:]
         waiting = f", {len(self.round.waiting)} waiting" if self.round.waiting else ""
         files = wording.plural(self.report.files, "file")
-        heading = f"{wording.plural(self.report.rows, 'row')} in {files}{waiting}; idle for {self.idle_seconds:,.0f} s"
+        rows = wording.plural(self.report.rows, "row")
+        heading = f"{rows} in {files}{waiting}; idle for {self.idle_seconds:,.0f} s"
         parts: list[RenderableType] = [Text(heading, style="bold")]
-        if self.windows:
-            parts.append(
-                Text(
-                    f"Last window: {self.windows[-1]._title}{'' if self.windows[-1].closed else ' (open)'}"
-                )
-            )
+        for last in self.windows[-1:]:
+            parts.append(Text(f"Last window: {last._title}{'' if last.closed else ' (open)'}"))
         for pred, result in self.report.items():
             table = plain_table()
             table.add_column(Text(wording.shortened(pred, 28)))
@@ -91,7 +88,7 @@ class Status:
                 ]
                 alarmed = any((alert.pred, alert.score) == (pred, name) for alert in self.alerts)
                 trend = _sparkline(
-                    [_score(name, period, pred) for period in periods if pred in period]
+                    [_score(name, period[pred]) for period in periods if pred in period]
                 )
                 table.add_row(name, *values, trend, style="bold red" if alarmed else None)
             for name in ACCOUNT:
@@ -101,12 +98,12 @@ class Status:
         return Group(*parts, *(Text(printable(line), style="red") for line in self.complaints()))
 
 
-def _score(name: str, report: Report, pred: str) -> Score | None:
-    return Score(getattr(report[pred], name)) if name in COUNTS else report[pred].get(name)
+def _score(name: str, result: Result) -> Score | None:
+    return Score(getattr(result, name)) if name in COUNTS else result.get(name)
 
 
 def _shown(name: str, report: Report, pred: str) -> str:
-    score = _score(name, report, pred)
+    score = _score(name, report[pred])
     return (
         ""
         if score is None
@@ -144,7 +141,7 @@ class Exporter:
         for scope, report in (("total", status.report), ("window", status.judged)):
             for pred, result in (report or {}).items():
                 for name in dict.fromkeys([*result, *COUNTS]):
-                    score = _score(name, report, pred)  # type: ignore[arg-type]
+                    score = _score(name, result)
                     defined = score is not None and score.value is not None and not score.stand_in
                     scores.add_metric(
                         [pred, name, scope], float(score) if score and defined else math.nan

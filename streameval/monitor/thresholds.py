@@ -25,7 +25,7 @@ _NEEDS = {
 
 @dataclass(frozen=True)
 class Alert:
-    """A crossed threshold. ``pred`` is ``None`` for ``idle_seconds``; ``window`` without windows."""
+    """A crossed threshold. It has a ``note`` if the score is undefined or a stand-in."""
 
     pred: str | None
     score: str

@@ -128,7 +128,7 @@ class Timeline:
         return [self._window(starts, index, baseline) for index in range(len(starts))]
 
     def judged(self) -> Report | None:
-        """What the thresholds apply to: the latest closed window with enough rows, or else all rows."""
+        """What thresholds apply to: the latest closed window with enough rows, or all rows."""
         windowing, least = self.watchlist.windowing, self.watchlist.min_rows
         if windowing is None:
             return self.report() if self.share.total.rows >= max(least, 1) else None

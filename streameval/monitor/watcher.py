@@ -73,7 +73,8 @@ class Watcher:
             before = ", ".join(f"{name} {made_with[name]!r}" for name in changed)
             now = ", ".join(repr(self._settings[name]) for name in changed)
             raise InputError(
-                f"The state was made with {before}, not {now}. Use the same options, or another --state."
+                f"The state was made with {before}, not {now}. "
+                "Use the same options, or another --state."
             )
 
     def list_files(self) -> list[DataFile]:
@@ -121,7 +122,7 @@ class Watcher:
         if vanished and self._folder.on_delete is None:
             raise InputError(
                 f"Files that were counted are gone: {some_of(vanished, 3)}. Say what that means: "
-                "--on-delete keep if old files are cleared away and their rows should stay counted, or "
+                "--on-delete keep if old files are cleared away but their rows still count, or "
                 "--on-delete forget if their rows were removed or compacted into other files."
             )
         for name in vanished:

@@ -59,7 +59,8 @@ class Windowing:
             raise InputError("slide must be no longer than window, and retention no shorter.")
         if width // math.gcd(width, step) > _MOST_PANES:
             raise InputError(
-                f"A window may be made of at most {_MOST_PANES:,} steps. Use a longer slide that divides it."
+                f"A window may be made of at most {_MOST_PANES:,} steps. "
+                "Use a longer slide that divides it."
             )
         return cls(time, width, step, kept)
 

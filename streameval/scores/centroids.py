@@ -39,7 +39,7 @@ class Centroids:
 
     @cached_property
     def variances(self) -> Array:
-        return self.squares / self.counts  # type: ignore[no-any-return]
+        return self.squares / self.counts
 
     @cached_property
     def within(self) -> float:
@@ -75,7 +75,7 @@ class Centroids:
 
 @dataclass
 class Overlaps:
-    """For each cluster: its largest (s_i + s_j) / d_ij, its nearest centroid, and how far that is."""
+    """For each cluster: its largest (s_i + s_j) / d_ij, its nearest centroid, and how far."""
 
     worst: Array
     nearest: Array

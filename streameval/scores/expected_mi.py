@@ -3,7 +3,7 @@
 import math
 from decimal import Decimal, localcontext
 from functools import cache
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 import numpy as np
 
@@ -62,5 +62,5 @@ def _newton_coefficients() -> Array:
         coefficients = []
         for k in range(_NEWTON_TERMS):
             coefficients.append(float(values[0] / math.factorial(k)))
-            values = [right - left for left, right in zip(values, values[1:], strict=False)]
+            values = [right - left for left, right in pairwise(values)]
     return frozen(np.array(coefficients))

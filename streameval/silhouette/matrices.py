@@ -35,10 +35,10 @@ class SparsePoints:
     def distances(self, queries: Array) -> Array:
         matrix = self._matrix
         found = np.empty((len(queries), matrix.shape[0]))
-        arrays = map(frozen, (matrix.indptr, matrix.indices, matrix.data))
+        arrays = frozen(matrix.indptr), frozen(matrix.indices), frozen(matrix.data)
         sparse_distances(
             *arrays, matrix.shape[1], frozen(queries), self._distance == "manhattan", found
-        )  # type: ignore[call-arg]
+        )
         if self._distance == "cosine":
             found /= 2
             found[self._zero[queries]] = found[:, self._zero] = 1

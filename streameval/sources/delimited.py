@@ -124,7 +124,8 @@ class Delimited(Format):
         try:
             with file.open() as stream:
                 if suffix == "xz":
-                    yield lzma.LZMAFile(stream)
+                    with lzma.LZMAFile(stream) as unpacked:
+                        yield unpacked
                 else:
                     yield pa.input_stream(stream, _CODECS.get(suffix), buffer_size=1 << 20)
         except lzma.LZMAError as error:

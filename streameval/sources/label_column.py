@@ -281,7 +281,7 @@ def _object_label(value: Any, row: int, lenient: bool) -> Label:
         raise BadColumnError(f"{value} is not a label. Correct the row, or make it null", row)
     if value != int(value):
         problem = f"{value} is not a whole number, so this may not be a column of labels"
-    elif not isinstance(value, decimal.Decimal) and np.spacing(abs(value)) > 1:
+    elif not isinstance(value, decimal.Decimal) and abs(np.spacing(value)) > 1:
         problem = f"{value} is too large for its float type, which may have merged distinct labels"
     else:
         return int(value)

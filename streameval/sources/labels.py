@@ -228,7 +228,8 @@ def _read(tag: int, key: int, content: bytes) -> Label:
         return float(struct.unpack("<d", content)[0])
     if tag == DIGITS:
         return int(content)
-    return {INTEGER: key, UNSIGNED: key + 2**64, BYTES: content, MISSING: None}[tag]
+    others: dict[int, Label] = {INTEGER: key, UNSIGNED: key + 2**64, BYTES: content, MISSING: None}
+    return others[tag]
 
 
 @cache

@@ -238,7 +238,7 @@ def _check_folder(
 
 
 def _refuse_tables_above(tree: _LocalTree | _RemoteTree, folder: str) -> None:
-    """A partition, or an Iceberg table's data folder, holds removed rows as the whole table does."""
+    """A partition, or an Iceberg table's data folder, holds removed rows too."""
     while True:
         for log in _TABLE_LOGS:
             _refuse_table(tree, folder, log)

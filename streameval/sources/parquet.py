@@ -37,9 +37,11 @@ class Parquet(Format):
         parquet = pq.ParquetFile(stream)
         footer, names = parquet.metadata, list(positions)
         chunks = _chunks(parquet, names, _first_filled(footer, groups))
-        prefetch = file.store is not None and sum(
-            chunk.total_compressed_size for _, _, chunk in _chunks(parquet, names, groups)
-        ) <= _LARGEST_PREFETCH
+        prefetch = (
+            file.store is not None
+            and sum(chunk.total_compressed_size for _, _, chunk in _chunks(parquet, names, groups))
+            <= _LARGEST_PREFETCH
+        )
         # Memory is bounded only with a buffer size and without prefetching.
         parquet = pq.ParquetFile(
             stream,
@@ -48,8 +50,7 @@ class Parquet(Format):
                 name for name, _, chunk in chunks if name in selection.labels and _repeats(chunk)
             ],
             pre_buffer=prefetch,
-            buffer_size=(_REMOTE_BUFFER if file.store else _LOCAL_BUFFER)
-            // -(-len(names) // 16 or -1),
+            buffer_size=(_REMOTE_BUFFER if file.store else _LOCAL_BUFFER) // (1 + len(names) // 16),
             page_checksum_verification=True,
         )
         rows = batch_rows(_row_bytes(chunks, footer), len(names))

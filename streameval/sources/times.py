@@ -40,7 +40,7 @@ def read_times(values: pa.Array) -> Array:
 
 
 def _from_numbers(numbers: Array) -> Array:
-    """Seconds since 1970; or milli-, micro- or nanoseconds, where seconds would pass the year 5000."""
+    """Seconds since 1970; or milli-, micro- or nanoseconds if seconds would pass the year 5000."""
     if numbers.dtype.kind == "f":
         finite = np.isfinite(numbers)
         numbers = np.where(finite, numbers.astype(float), 0).clip(-9e18, 9e18)

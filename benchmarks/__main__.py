@@ -1,0 +1,45 @@
+"""Make the data, time streameval beside its peers, and check both answers.
+
+python -m benchmarks                    # everything
+python -m benchmarks labels silhouette  # some groups
+python -m benchmarks --only cosine      # the cases whose names contain this
+"""
+
+import argparse
+import importlib
+import os
+import platform
+import sys
+from importlib.metadata import version
+from pathlib import Path
+
+from benchmarks import data, harness
+
+GROUPS = ("labels", "inputs", "silhouette", "intervals", "cluster", "monitor", "details")
+
+
+def main():
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("groups", nargs="*", metavar="GROUP", help=", ".join(GROUPS))
+    parser.add_argument("--only", default="", help="part of a case's name")
+    parser.add_argument("--data", type=Path, default=data.FOLDER, help="where to keep some 15 GB")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.groups) - set(GROUPS):
+        parser.error(f"no such group: {', '.join(unknown)}")
+    data.FOLDER = arguments.data
+    packages = ("streameval", "pyarrow", "numba", "dask", "duckdb", "scikit-learn")
+    print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}")
+    print(", ".join(f"{name} {version(name)}" for name in packages))
+    for group in arguments.groups or GROUPS:
+        for case in importlib.import_module(f"benchmarks.{group}").CASES:
+            if arguments.only in case.__name__:
+                print(f"\n{group}.{case.__name__}: {case.__doc__}", flush=True)
+                case()
+    print(f"\nTargets missed: {', '.join(harness.missed) or 'none'}")
+    return bool(harness.missed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

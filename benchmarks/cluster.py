@@ -1,0 +1,154 @@
+"""Huge tables, joins, and worker processes."""
+
+import math
+
+import numpy as np
+from distributed import Client, LocalCluster
+
+import streameval as se
+from benchmarks import data
+from benchmarks.harness import agree, ari_from_pairs, command, judge, sql, timed
+from benchmarks.labels import check_against_cells, count_with_duckdb
+from streameval.scores.expected_mi import expected_mutual_info
+from streameval.scores.profile import Histogram
+
+LABELS = "--pred", "pred", "--true", "true"
+
+
+def _pairs_with_duckdb(folder):
+    """The cells and both marginals, each reduced to one number so that little is fetched."""
+    pairs = "SELECT sum(n * (n - 1) // 2) FROM"
+    return sql(f"""
+        WITH cells AS MATERIALIZED (
+            SELECT "true", pred, count(*) AS n FROM '{folder}/*.parquet' GROUP BY ALL
+        )
+        SELECT ({pairs} cells),
+               ({pairs} (SELECT sum(n)::BIGINT AS n FROM cells GROUP BY "true")),
+               ({pairs} (SELECT sum(n)::BIGINT AS n FROM cells GROUP BY pred))
+    """)[0]
+
+
+def _many_ids(text, target):
+    folder = data.ids(2 * 10**7, 4 * 10**6, text)
+    ours, report = timed(
+        "streameval, nine scores", lambda: se.evaluate(folder, pred="pred", true="true")
+    )
+    peer, pairs = timed("DuckDB, cells and marginals", lambda: _pairs_with_duckdb(folder))
+    agree(report["pred"]["adjusted_rand"], ari_from_pairs(*pairs, report.rows))
+    judge(f"streameval / DuckDB, {'text' if text else '64-bit'} ids", ours / peer, at_most=target)
+
+
+def integer_ids():
+    """2e7 rows, 4e6 random 64-bit ids a side"""
+    _many_ids(False, 1)
+
+
+def text_ids():
+    """the same with 16-character text ids"""
+    _many_ids(True, 1.5)
+
+
+def under_a_limit():
+    """2e8 rows, 5e7 ids a side, --memory-limit 4GB"""
+    small, large = data.ids(2 * 10**7, 4 * 10**6), data.ids(2 * 10**8, 5 * 10**7)
+    base, ours = (
+        timed(
+            f"streameval, {name} rows",
+            lambda f=folder: se.evaluate(f, pred="pred", true="true", memory_limit="4GB"),
+        )[0]
+        for name, folder in (("2e7", small), ("2e8", large))
+    )
+    _, peak, report = command(
+        "whole process, the only one", large, *LABELS, "--memory-limit", "4GB"
+    )
+    _, pairs = timed("DuckDB, with no limit", lambda: _pairs_with_duckdb(large), 1)
+    agree(
+        report["results"]["pred"]["scores"]["adjusted_rand"]["value"],
+        ari_from_pairs(*pairs, 2 * 10**8),
+    )
+    judge("peak MB, 2e8 rows", peak, at_most=4000)
+    judge("2e8 rows / 2e7 rows", ours / base, at_most=20)
+
+
+def expected_mi():
+    """1e9 rows in 1e6 Zipf-sized clusters a side"""
+    weights = 1 / np.arange(1, 10**6 + 1)
+    random = np.random.default_rng(0)
+    sizes = [random.multinomial(10**9, weights / weights.sum()) for _ in range(2)]
+    true, pred = map(Histogram.of, sizes)
+    ours, value = timed("streameval", lambda: expected_mutual_info(true, pred), 2)
+    peer, _ = timed("DuckDB, counting 1e9 rows", lambda: count_with_duckdb(data.labels(10**9)), 2)
+    agree(value, expected_mutual_info(pred, true), within=1e-12)
+    agree(value, _expected_mi_by_simulation(true, pred, random), within=2e-3)
+    judge("streameval / DuckDB, expected MI", ours / peer, at_most=1)
+
+
+def _expected_mi_by_simulation(true, pred, random, draws=10**7):
+    """MI is the mean over rows of ln(n x / ab), where x counts the row's cell, itself included."""
+    rows = true.rows
+    a, b = (
+        random.choice(side.sizes, draws, p=side.sizes * side.groups / rows) for side in (true, pred)
+    )
+    cell = 1 + random.hypergeometric(a - 1, rows - a, b - 1)
+    return math.log(rows) + np.log(cell / a / b).mean()
+
+
+def join():
+    """5e7 rows joined to 5e7 shuffled rows, --memory-limit 4GB"""
+    rows, parts = 5 * 10**7, 25
+
+    def side(name):
+        order = np.random.default_rng(len(name) + ord(name[0])).permutation(rows).reshape(parts, -1)
+
+        def make(part, random):
+            keys = order[part]
+            labels = np.where(
+                random.random(len(keys)) < 0.2, random.integers(0, 100, len(keys)), keys % 100
+            )
+            return {"id": data.scramble(keys, 7), name: labels.astype(np.int32)}
+
+        return data.dataset(f"join-{name}", parts, make)
+
+    left, right = side("pred"), side("true")
+    options = {
+        "pred": "pred",
+        "true": "true",
+        "true_data": right,
+        "on": "id",
+        "memory_limit": "4GB",
+    }
+    ours, report = timed("streameval", lambda: se.evaluate(left, **options))
+    query = f"""SELECT "true", pred, count(*) FROM '{left}/*.parquet' JOIN '{right}/*.parquet' USING (id) GROUP BY ALL"""
+    peer, cells = timed(
+        "DuckDB", lambda: sql(query, memory_limit="4GB", temp_directory=str(data.FOLDER / "spill"))
+    )
+    check_against_cells(report["pred"], cells)
+    flags = "--true-data", right, "--on", "id", "--memory-limit", "4GB"
+    judge("peak MB, join", command("whole process", left, *LABELS, *flags)[1], at_most=4000)
+    judge("streameval / DuckDB, join", ours / peer, at_most=3)
+
+
+def worker_processes():
+    """1e9 rows of 100 labels on one-thread worker processes"""
+    folder = data.labels(10**9)
+    threads, expected = timed(
+        "local threads", lambda: se.evaluate(folder, pred="pred", true="true")
+    )
+    seconds = []
+    for count in (1, 2):
+        settings = {
+            "threads_per_worker": 1,
+            "host": "127.0.0.1",
+            "dashboard_address": "127.0.0.1:0",
+        }
+        with LocalCluster(n_workers=count, **settings) as cluster, Client(cluster):
+            took, report = timed(
+                f"{count} worker(s)", lambda: se.evaluate(folder, pred="pred", true="true"), 4
+            )
+        assert report.to_dict() == expected.to_dict()
+        seconds.append(took)
+    judge("one worker / two", seconds[0] / seconds[1], at_least=1.7)
+    judge("two workers / local threads", seconds[1] / threads, at_most=1.3)
+
+
+CASES = integer_ids, text_ids, under_a_limit, expected_mi, join, worker_processes
