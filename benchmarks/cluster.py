@@ -118,7 +118,10 @@ def join():
         "memory_limit": "4GB",
     }
     ours, report = timed("streameval", lambda: se.evaluate(left, **options))
-    query = f"""SELECT "true", pred, count(*) FROM '{left}/*.parquet' JOIN '{right}/*.parquet' USING (id) GROUP BY ALL"""
+    query = f"""
+        SELECT "true", pred, count(*)
+        FROM '{left}/*.parquet' JOIN '{right}/*.parquet' USING (id) GROUP BY ALL
+    """
     peer, cells = timed(
         "DuckDB", lambda: sql(query, memory_limit="4GB", temp_directory=str(data.FOLDER / "spill"))
     )

@@ -80,14 +80,18 @@ def settle(cells: Rows, policy: Policy, depth: Depth) -> tuple[Census, list[Rows
     sizes = cells.weights
     fates = [policy.fates(cells.labels[side], side == TRUE) for side in (TRUE, PRED)]
     fate = np.maximum(*fates)
-    noise = [policy.noise_rows(labels) for labels in cells.labels]
+    noise = [
+        int(sizes[rows[fate[rows] < DROPPED_MISSING]].sum())
+        for rows in map(policy.noise_rows, cells.labels)
+    ]
     by_fate = np.zeros(DROPPED_MISSING + 1, np.int64)
     add_at(by_fate, frozen(fate), frozen(sizes))
     tally = Tally(
         int(by_fate[KEPT] + by_fate[SINGLETON]),
         int(by_fate[DROPPED_MISSING]),
         int(by_fate[DROPPED_NOISE]),
-        *(int(sizes[rows[fate[rows] < DROPPED_MISSING]].sum()) for rows in noise),
+        noise[TRUE],
+        noise[PRED],
         sum(map(policy.has_noise_lookalike, cells.labels)),
     )
     if tally.scored == by_fate[KEPT] and not tally.missing + tally.dropped_noise:

@@ -134,9 +134,9 @@ def _concat(arrays: list[Any]) -> Any:
         except pa.ArrowException as error:
             raise InputError(f"The id column changes its type between parts: {error}.") from None
     if arrays[0].ndim == 2:  # A batch whose lists were all null has no width of its own.
-        widths = {array.shape[1] for array in arrays if array.size} or {0}
+        widths = {array.shape[1] for array in arrays} - {0} or {0}
         if len(widths) > 1:
             raise InputError(f"Some rows have {min(widths)} features and others {max(widths)}.")
         width = widths.pop()
-        arrays = [a if a.size else np.full((len(a), width), np.nan, a.dtype) for a in arrays]
+        arrays = [a if a.shape[1] else np.full((len(a), width), np.nan, a.dtype) for a in arrays]
     return np.concatenate(arrays)

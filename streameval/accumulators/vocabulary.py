@@ -22,6 +22,7 @@ def enlarged(array: Array, length: int) -> Array:
 class Vocabulary:
     def __init__(self, labels: Labels | None = None, room: int = 32) -> None:
         self._size = 0
+        self._known: tuple[Labels, Array] | None = None  # The last dictionary with no new entry.
         self._keys = np.zeros(0, np.int64)
         self._offsets = np.zeros(0, np.int64)  # Empty until a label has words.
         self._words = np.zeros(0, np.uint64)
@@ -53,8 +54,12 @@ class Vocabulary:
         """Codes for ``column.labels``. Of a dictionary, only entries that rows use are added."""
         if column.indices is None:
             return self.add(column.labels)
+        if self._known is not None and self._known[0] is column.labels:
+            return self._known[1]
         codes = self.find(column.labels)
-        if codes.min() < 0:
+        if codes.min() >= 0:
+            self._known = column.labels, codes
+        else:
             used = np.zeros(len(codes), bool)
             counting.mark_used(column.indices, column.base, used)
             new = np.flatnonzero(used & (codes < 0))

@@ -70,6 +70,15 @@ def check_cluster(client: Any) -> None:
             )
 
 
+def wait_for(futures: list[Any]) -> None:
+    """Raise at the first failure. Unlike ``gather``, Ctrl-C leaves nothing of this running."""
+    from distributed import as_completed
+
+    for future in as_completed(futures, loop=futures[0].client.loop) if futures else ():
+        if future.status != "finished":
+            future.result()
+
+
 @contextmanager
 def spilling_cluster(threads: int, memory_limit: int, temp_dir: str | None) -> Iterator[Any]:
     """One worker in this process: the kernels release the GIL, so more would only add copies.
@@ -91,8 +100,7 @@ def spilling_cluster(threads: int, memory_limit: int, temp_dir: str | None) -> I
             threads_per_worker=threads,
             processes=False,
             memory_limit=memory_limit,
-            host="127.0.0.1",
-            protocol="inproc",
+            worker_dashboard_address="127.0.0.1:0",
             dashboard_address="127.0.0.1:0",
             scheduler_kwargs={"dashboard": False},
             silence_logs=logging.CRITICAL,

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from streameval.accumulators.census import Census, Depth, take_census
-from streameval.accumulators.pair_counts import PairCounts
+from streameval.accumulators.rows import Rows
 from streameval.accumulators.summary import Subject, Summary, truth_of
 from streameval.engine.graph import Graph
 from streameval.engine.partitioned import count_partitioned
@@ -90,6 +90,9 @@ def first_pass(
         folds = {**folds, "summary": _SumFeatures(subject)}
         states, censuses, clusters = count_partitioned(scan, subject, depth, folds)
         found = FirstPass(states["summary"], censuses, clusters, states)
+    totals = {census.tally.labelled + census.tally.missing for census in found.censuses}
+    if len(totals | {sum(found.states["rows"]), scan.rows} - {None}) > 1:
+        raise RuntimeError(f"The tables hold {totals} rows of {scan.rows}: a fault in streameval.")
     scan.counted(found.states["rows"])
     return found
 
@@ -119,22 +122,21 @@ def _expected_cells(scan: Scan) -> float:
 
 def _extrapolate_cells(batches: Iterator[Batch], rows: float) -> float:
     """Guess the largest table's final size from how its growth slows over the first rows."""
-    tables: list[PairCounts] = []
-    halfway: list[tuple[int, int]] = []
+    found: list[Rows] = []
     for batch in batches:
-        tables = tables or [PairCounts() for _ in batch.pred]
-        for table, pred in zip(tables, batch.pred, strict=True):
-            table.add(truth_of(batch), pred)
-        if tables[0].rows >= _PROBE_ROWS:
-            if not any(table.hashed_cells for table in tables):
-                return 0
-            if halfway and tables[0].rows >= 2 * halfway[0][0]:
-                break
-            halfway = halfway or [(table.rows, table.hashed_cells) for table in tables]
-    guesses = [0.0]
-    for table, (seen, cells) in zip(tables, halfway or [(0, 0)] * len(tables), strict=True):
-        late_rate = (table.hashed_cells - cells) / max(table.rows - seen, 1)
-        slowing = 1 - late_rate * seen / cells if cells else 0.0
-        # Among D equally likely cells, the share of new ones falls by about (cells seen) / D.
-        guesses.append(min(cells / slowing if slowing > 0 else math.inf, cells + late_rate * rows))
+        columns = truth_of(batch), *batch.pred
+        if len(columns[0].labels) * max(len(each.labels) for each in batch.pred) < batch.rows:
+            return 0
+        found.append(Rows(tuple(column.per_row() for column in columns)))
+        if sum(map(len, found)) >= _PROBE_ROWS:
+            break
+    if not found:
+        return 0
+    true, *preds = Rows.concat(found)[:_PROBE_ROWS].labels
+    half, guesses = len(true) // 2 + 1, []
+    for pred in preds:
+        early, late = (len(Rows((true, pred))[:stop].combined()) for stop in (half, len(true)))
+        # Among D equally likely cells, the second half brings early * (1 - early / D) new ones.
+        saturated = early**2 / (2 * early - late) if late < 2 * early else math.inf
+        guesses.append(min(saturated, late + (late - early) / half * rows))
     return max(guesses)

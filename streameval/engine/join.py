@@ -20,12 +20,13 @@ from streameval.engine.graph import Graph
 from streameval.engine.matching import Truth, keyed_rows
 from streameval.engine.progress import Meter
 from streameval.engine.scan import Scan
-from streameval.engine.shuffle import Parcel, Shuffle, buckets_of
+from streameval.engine.shuffle import FEWEST_SENDERS, Parcel, Shuffle, buckets_of
 from streameval.errors import InputError, warn
 from streameval.kernels.compile import Array
+from streameval.sources.base import piece_size
 from streameval.sources.batch import Batch
 
-LARGEST_BROADCAST = 32 << 20
+_LARGEST_BROADCAST = 32 << 20
 _DATA, _TRUTH = "data", "truth"
 
 
@@ -45,9 +46,7 @@ class _Outcome:
 
 def join(data: Scan, truth: Scan) -> Excluded:
     """Make ``data`` a scan of the matched rows, with true labels."""
-    # A shuffle also finds repeats among unmatched keys, and costs nothing when all is small.
-    small = truth.size <= LARGEST_BROADCAST < data.size
-    outcome, handles = (_broadcast if small else _shuffle)(data, truth)
+    outcome, handles = (_broadcast if _should_broadcast(data, truth) else _shuffle)(data, truth)
     matched = sum(outcome.matched)
     excluded = Excluded(outcome.unmatched, outcome.true_rows - matched, outcome.missing_keys)
     if not matched:
@@ -65,6 +64,11 @@ def join(data: Scan, truth: Scan) -> Excluded:
     data.replace_with(handles, outcome.matched, size)
     data.selection = replace(data.selection, keys=(), true=truth.selection.true)
     return excluded
+
+
+def _should_broadcast(data: Scan, truth: Scan) -> bool:
+    # A shuffle also finds repeats among unmatched keys, and costs nothing when all is small.
+    return truth.size <= _LARGEST_BROADCAST < data.size
 
 
 def _run(
@@ -133,11 +137,11 @@ def _shuffle(data: Scan, truth: Scan) -> tuple[_Outcome, list[Any]]:
     runner, graph = data.runner, Graph()
     runner.expect_to_hold(data.size + truth.size)
     rows = data.rows and truth.rows and 2 * data.rows + truth.rows
-    part_bytes = max(min(runner.largest_part, (data.size + truth.size) // 8), 4 << 20)
+    part_bytes = piece_size(data.size + truth.size, runner.largest_part, FEWEST_SENDERS)
     for scan in (data, truth):
         scan.group(part_bytes, strict=True)
     senders, keys = len(data.parts) + len(truth.parts), len(data.selection.keys)
-    shuffle = Shuffle(senders, part_bytes, keys, detach=runner.client is not None)
+    shuffle = Shuffle.plan(senders, part_bytes, keys, detach=runner.client is not None)
     with runner.stage("Joining", rows) as meter:
         sent = data.read_all(graph, "read-data", meter, _send, shuffle, _DATA)
         sent += truth.read_all(graph, "read-truth", meter, _send, shuffle, _TRUTH)

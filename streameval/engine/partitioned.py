@@ -16,11 +16,10 @@ from streameval.accumulators.summary import Subject, truth_of
 from streameval.engine.graph import Graph
 from streameval.engine.progress import Meter
 from streameval.engine.scan import Fold, Scan, Together
-from streameval.engine.shuffle import Parcel, Shuffle, buckets_of
+from streameval.engine.shuffle import FEWEST_SENDERS, Parcel, Shuffle, buckets_of
+from streameval.sources.base import piece_size
 from streameval.sources.batch import Batch
 from streameval.sources.labels import Labels
-
-_FEWEST_PARTS = 8
 
 
 def count_partitioned(
@@ -31,11 +30,13 @@ def count_partitioned(
     # Each predicted column travels with its own copy of the true one.
     swelling = 2 * len(columns) / (len(columns) + 1)
     runner.expect_to_hold(int(scan.size * swelling))
-    part_bytes = max(min(int(runner.largest_part / swelling), scan.size // _FEWEST_PARTS), 1)
+    part_bytes = piece_size(scan.size, int(runner.largest_part / swelling), FEWEST_SENDERS)
     scan.group(part_bytes, strict=True)
     table_bytes = int(part_bytes * swelling) // len(columns)
-    by_cell = Shuffle(len(scan.parts), table_bytes, 2, Rows.combined, runner.client is not None)
-    by_label = replace(by_cell, senders=by_cell.receivers, keys=1, thin=thin_parts)
+    by_cell = Shuffle.plan(
+        len(scan.parts), table_bytes, 2, thin=Rows.combined, detach=runner.client is not None
+    )
+    by_label = replace(by_cell, keys=1, thin=thin_parts)
     graph = Graph()
     with runner.stage("Counting", scan.rows) as meter:
         meter = replace(meter, scale=1 / 3)  # Rows are read, then met by cell, then by label.

@@ -154,6 +154,7 @@ class Runner:
             warnings.filterwarnings("ignore", "Sending large graph")
             futures = list(self.client.get(graph.tasks, keys, sync=False))
         try:
+            cluster.wait_for(futures[: len(wanted)])
             return self.client.gather(futures[: len(wanted)]), futures[len(wanted) :]
         except BaseException as error:
             if self.client.status == "running":

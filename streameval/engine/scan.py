@@ -101,14 +101,20 @@ def _read_part(
 
 @dataclass(frozen=True, kw_only=True)
 class _Share(Piece):
-    """Every n-th batch of a piece that is too large to hold and cannot be cut."""
+    """Every n-th stripe of the rows of a piece that is too large to hold and cannot be cut."""
 
     piece: Piece
     index: int
     shares: int
 
     def read(self, selection: Selection, *needed: Any) -> Iterator[Batch]:
-        return islice(self.piece.read(selection, *needed), self.index, None, self.shares)
+        stripe = max(self.size // 256, 1)
+        for batch in self.piece.read(selection, *needed):
+            first, stop = batch.first_row, batch.first_row + batch.rows
+            for start in range(first - first % stripe, stop, stripe):
+                if start // stripe % self.shares == self.index:
+                    rows = np.arange(max(start, first), min(start + stripe, stop))
+                    yield replace(batch.take(rows - first), first_row=int(rows[0]))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -199,6 +205,7 @@ class Scan:
         self.parts.append(Part(tuple(waiting)))
 
     def counted(self, rows: Sequence[int]) -> None:
+        """Note each part's rows, which every later pass must find again."""
         self.parts = [
             replace(part, rows=count) for part, count in zip(self.parts, rows, strict=True)
         ]

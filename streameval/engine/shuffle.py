@@ -11,7 +11,7 @@ import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from dask.task_spec import TaskRef
@@ -20,6 +20,7 @@ from streameval.accumulators.rows import Rows
 from streameval.engine.graph import Graph
 from streameval.kernels.compile import Array
 
+FEWEST_SENDERS = 8  # Where the data allows: enough to keep a few threads busy.
 _FAN_OUT = 48
 _BUCKET_BYTES = 2 << 20
 _MOST_BUCKETS = 1024  # More streams of writes than this overflow the processor's caches.
@@ -41,23 +42,20 @@ Parcel: TypeAlias = dict[Hashable, Shard]
 
 @dataclass(frozen=True)
 class Shuffle:
-    senders: int
-    part_bytes: int  # Of one table, in one sender.
+    stages: int
+    fan_out: int
+    buckets: int  # In each shard.
     keys: int  # How many of the leading label columns decide where a row goes.
     thin: Callable[[Rows], Rows] | None = None  # Shrinks rows that share keys, losing nothing.
     detach: bool = False  # Copy each shard, so that it can be spilled and freed by itself.
 
-    @property
-    def stages(self) -> int:
-        return max(math.ceil(math.log(self.senders, _FAN_OUT) - 1e-9), 1)
-
-    @property
-    def fan_out(self) -> int:
-        return math.ceil(self.senders ** (1 / self.stages) - 1e-9)
-
-    @property
-    def receivers(self) -> int:
-        return int(self.fan_out**self.stages)
+    @classmethod
+    def plan(cls, senders: int, table_bytes: int, keys: int, **rest: Any) -> Shuffle:
+        """For senders that each hold about ``table_bytes`` of a table."""
+        stages = max(math.ceil(math.log(senders, _FAN_OUT) - 1e-9), 1)
+        fan_out = math.ceil(senders ** (1 / stages) - 1e-9)
+        buckets = max(min(table_bytes // _BUCKET_BYTES, _MOST_BUCKETS // fan_out), 1)
+        return cls(stages, fan_out, buckets, keys, **rest)
 
     def parcels(self, tables: Iterable[tuple[Hashable, Rows]], stage: int = 0) -> list[Parcel]:
         """What a sender returns: a parcel for each task that it sends to."""
@@ -94,7 +92,7 @@ class Shuffle:
         return self.parcels(tables, stage)
 
     def _shards(self, rows: Rows, stage: int) -> Iterator[Shard]:
-        buckets = max(min(self.part_bytes // _BUCKET_BYTES, _MOST_BUCKETS // self.fan_out), 1)
+        buckets = self.buckets
         rows, bounds = rows.dealt(self.keys, self.fan_out * buckets, stage)
         if (thinned := self._thinned(rows, bounds)) is not None:
             rows, bounds = thinned.dealt(self.keys, self.fan_out * buckets, stage)

@@ -4,6 +4,8 @@ import numpy as np
 
 from streameval.kernels.compile import Array, kernel
 
+_RUN = 512
+
 
 @kernel
 def value_range(values: Array) -> tuple[int, int]:
@@ -37,9 +39,28 @@ def count_pairs(
     table: Array,
 ) -> None:
     """Add one to the flat ``table`` for each row, translating both labels on the way."""
-    for row in range(true.size):
-        start = row_starts[np.uint64(true[row] - true_base)]
-        table[np.uint64(start + columns[np.uint64(pred[row] - pred_base)])] += 1
+    if 4 * row_starts.size * columns.size > true.size:
+        for row in range(true.size):
+            start = row_starts[np.uint64(true[row] - true_base)]
+            table[np.uint64(start + columns[np.uint64(pred[row] - pred_base)])] += 1
+        return
+    # With many rows for each cell, count by the indices as they are and translate the cells.
+    # Their numbers are worked out a run at a time, in a loop of its own that can be vectorised.
+    counts = np.zeros(row_starts.size * columns.size, np.uint32)
+    cells = np.empty(_RUN, np.uint32)
+    width = np.uint32(columns.size)
+    for first in range(0, true.size, _RUN):
+        left, right = true[first : first + _RUN], pred[first : first + _RUN]
+        for row in range(left.size):
+            cells[row] = np.uint32(left[row] - true_base) * width + np.uint32(
+                right[row] - pred_base
+            )
+        for row in range(left.size):
+            counts[cells[row]] += 1
+    for i in range(row_starts.size):
+        for j in range(columns.size):
+            if counts[i * columns.size + j]:
+                table[row_starts[i] + columns[j]] += counts[i * columns.size + j]
 
 
 @kernel

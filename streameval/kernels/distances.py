@@ -157,18 +157,38 @@ def centroid_gaps(rows: Array, residuals: Array, targets: Targets, gaps: Array) 
         for j in range(residuals.shape[1]):
             own_reach = add_unordered(own_reach, OFFSET_REACH * residuals[row, j] ** 2)
         margin = splat(np.inf)
-        for target in range(0, reach.size, LANES):
-            margin = lesser(margin, load(gaps, row * reach.size + target) - load(reach, target))
-        if least(margin) >= own_reach:
-            continue
-        for target in range(len(anchors)):
-            if gaps[row, target] - reach[target] < own_reach:
+        for start in range(0, reach.size, LANES):
+            margin = lesser(margin, load(gaps, row * reach.size + start) - load(reach, start))
+        for start in range(0, reach.size if least(margin) < own_reach else 0, LANES):
+            if least(load(gaps, row * reach.size + start) - load(reach, start)) >= own_reach:
+                continue
+            for target in range(start, min(start + LANES, len(anchors))):
                 square = 0.0
                 for j in range(rows.shape[1]):
                     lost = residuals[row, j] if residuals.shape[1] else 0.0
                     gap = (rows[row, j] - anchors[target, j]) + (lost - offsets[target, j])
                     square = add_unordered(square, gap * gap)
                 gaps[row, target] = square
+
+
+@inline
+def least_sum(gaps: Array, row: int, extras: Array) -> float:
+    """The least of ``gaps[row] + extras``."""
+    lowest = splat(np.inf)
+    for start in range(0, extras.size, LANES):
+        lowest = lesser(lowest, load(gaps, row * extras.size + start) + load(extras, start))
+    return least(lowest)
+
+
+@inline
+def first_at(gaps: Array, row: int, extras: Array, lowest: float) -> int:
+    """Where ``gaps[row] + extras`` first has its least value."""
+    at = 0
+    while least(load(gaps, row * extras.size + at) + load(extras, at)) > lowest:
+        at += LANES
+    while gaps[row, at] + extras[at] > lowest:
+        at += 1
+    return at
 
 
 @kernel
@@ -184,8 +204,9 @@ def worst_overlaps(
     """From cluster ``first`` on: the largest (s_i + s_j) / d_ij, and the nearest other centroid.
 
     Centroids within ``blur[i] + blur[j]`` coincide and are passed over. Returns whether any did.
+    ``scatters`` is padded like the targets.
     """
-    gaps = gap_table(targets)
+    gaps, zeros = gap_table(targets), np.zeros(scatters.size)
     coincide = False
     for begin in range(0, overlaps.size, len(gaps)):
         block = slice(first + begin, first + min(begin + len(gaps), overlaps.size))
@@ -193,18 +214,24 @@ def worst_overlaps(
         centroid_gaps(rows, targets.offsets[block], targets, gaps)
         for row in range(len(rows)):
             own = first + begin + row
-            worst, closest, neighbour = 0.0, np.inf, -1
-            for other in range(scatters.size):
-                if other == own:
+            gaps[row, own] = np.inf
+            closest = first_at(gaps, row, zeros, least_sum(gaps, row, zeros))
+            nearest[begin + row], distances[begin + row] = closest, np.sqrt(gaps[row, closest])
+            worst = 0.0
+            # The nearest go first, so that squares rule out the rest without a root or a division.
+            for turn in range(0, scatters.size, LANES):
+                start = turn + closest - closest % LANES
+                start -= scatters.size if start >= scatters.size else 0
+                span = load(scatters, start) + splat(scatters[own])
+                bar = splat(min(max(0.999 * worst**2, 1e-300), 1e20))
+                gap = multiply_add(load(gaps, row * scatters.size + start), bar, splat(0.0))
+                if least(gap - multiply_add(span, span, splat(0.0))) > 0 and turn:
                     continue
-                distance = np.sqrt(gaps[row, other])
-                if distance < closest:
-                    closest, neighbour = distance, other
-                if distance <= blur[own] + blur[other]:
-                    coincide = True
-                else:
-                    worst = max(worst, (scatters[own] + scatters[other]) / distance)
+                for other in range(start, min(start + LANES, blur.size)):
+                    distance = np.sqrt(gaps[row, other])
+                    if distance <= blur[own] + blur[other]:
+                        coincide = True
+                    else:
+                        worst = max(worst, (scatters[own] + scatters[other]) / distance)
             overlaps[begin + row] = worst
-            nearest[begin + row] = neighbour
-            distances[begin + row] = closest
     return coincide

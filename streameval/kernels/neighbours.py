@@ -7,18 +7,17 @@ docs/silhouette.md proves the bounds.
 import numpy as np
 
 from streameval.kernels.compile import Array, inline, kernel
-from streameval.kernels.distances import Targets, anchor_gaps, centroid_gaps, gap_table
-from streameval.kernels.machine import LANES, least, lesser, load, splat
+from streameval.kernels.distances import (
+    Targets,
+    anchor_gaps,
+    centroid_gaps,
+    first_at,
+    gap_table,
+    least_sum,
+)
+from streameval.kernels.machine import LANES, least, load
 
 _SLACK = 1 + 1e-8  # Far above the rounding in a bound, and too small to cost any pruning.
-
-
-@inline
-def _least_sum(gaps: Array, row: int, extras: Array) -> float:
-    lowest = splat(np.inf)
-    for target in range(0, extras.size, LANES):
-        lowest = lesser(lowest, load(gaps, row * extras.size + target) + load(extras, target))
-    return least(lowest)
 
 
 @kernel
@@ -45,12 +44,9 @@ def mean_squared_distances(
             own[begin + row] = gaps[row, cluster] + variances[cluster]
             gaps[row, cluster] = np.inf
         for row in range(min(len(gaps), len(rows) - begin)):
-            lowest = other[begin + row] = _least_sum(gaps, row, variances)
+            lowest = other[begin + row] = least_sum(gaps, row, variances)
             if nearest.size:
-                cluster = 0
-                while gaps[row, cluster] + variances[cluster] > lowest:
-                    cluster += 1
-                nearest[begin + row] = cluster
+                nearest[begin + row] = first_at(gaps, row, variances, lowest)
 
 
 @inline
@@ -104,15 +100,18 @@ def list_candidates(
             clusters[at] = codes[begin + row]
             gaps[row, clusters[at]] = np.inf
             at += 1
-            ceiling = _least_sum(gaps, row, extras) * _SLACK
-            for cluster in range(count):
-                gap = gaps[row, cluster]
-                if gap - blur[cluster] <= ceiling and (
-                    manhattan
-                    or _squared_lower_bound(gap, variances[cluster], shapes, cluster) <= ceiling
-                ):
-                    clusters[at] = cluster
-                    at += 1
+            ceiling = least_sum(gaps, row, extras) * _SLACK
+            for start in range(0, count, LANES):
+                if least(load(gaps, row * blur.size + start) - load(blur, start)) > ceiling:
+                    continue
+                for cluster in range(start, min(start + LANES, count)):
+                    gap = gaps[row, cluster]
+                    if gap - blur[cluster] <= ceiling and (
+                        manhattan
+                        or _squared_lower_bound(gap, variances[cluster], shapes, cluster) <= ceiling
+                    ):
+                        clusters[at] = cluster
+                        at += 1
             bounds[begin + row + 1] = at
     return len(rows)
 

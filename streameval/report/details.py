@@ -26,9 +26,9 @@ class Geometry:
     @classmethod
     def of(cls, clustering: Clustering, silhouettes: dict[str, Array]) -> Geometry:
         centroids = clustering.centroids
-        measures, nearest = {"scatter": np.sqrt(centroids.variances)}, None
+        measures, nearest = {"scatter": centroids.radii}, None
         if len(centroids) > 1:
-            overlaps = centroids.overlaps(measures["scatter"])
+            overlaps = centroids.rms_overlaps
             measures["nearest_distance"], nearest = overlaps.distances, overlaps.nearest
         return cls(clustering.membership.vocabulary, nearest, measures | silhouettes)
 

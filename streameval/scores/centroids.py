@@ -58,6 +58,14 @@ class Centroids:
         reach = OFFSET_REACH * np.einsum("ij,ij->i", self.offsets, self.offsets)
         return Targets(self.anchors, self.offsets, panels.flatten(), self.padded(reach))
 
+    @cached_property
+    def radii(self) -> Array:
+        return np.sqrt(self.variances)
+
+    @cached_property
+    def rms_overlaps(self) -> Overlaps:
+        return self.overlaps(self.radii)
+
     def padded(self, values: Array, filler: float = 0.0) -> Array:
         padding = np.full((-len(self) % LANES, *values.shape[1:]), filler)
         return np.concatenate([values, padding])
@@ -65,7 +73,7 @@ class Centroids:
     def overlaps(self, scatters: Array) -> Overlaps:
         """Compare every two clusters, a few at a time: a k-by-k matrix might not fit."""
         found = Overlaps(np.empty(len(self)), np.empty(len(self), np.int64), np.empty(len(self)))
-        blur = _COINCIDENT * np.sqrt(self.variances)
+        blur, scatters = _COINCIDENT * self.radii, self.padded(scatters)
         for first in range(0, len(self), _CLUSTERS_PER_CALL):
             block = slice(first, first + _CLUSTERS_PER_CALL)
             outputs = found.worst[block], found.nearest[block], found.distances[block]

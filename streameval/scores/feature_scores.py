@@ -2,10 +2,8 @@
 
 import math
 
-import numpy as np
-
 from streameval.kernels.compile import Array
-from streameval.scores.centroids import Centroids
+from streameval.scores.centroids import Centroids, Overlaps
 from streameval.scores.score import Degenerate
 
 
@@ -30,18 +28,20 @@ def calinski_harabasz(clusters: Centroids) -> float | Degenerate:
 
 
 def davies_bouldin(clusters: Centroids, scatters: Array) -> float | Degenerate:
-    """The mean over clusters of the largest (s_i + s_j) / d_ij."""
-    if undefined := too_few_or_many(len(clusters), clusters.rows):
-        return undefined
-    overlaps = clusters.overlaps(scatters)
-    value = math.fsum(overlaps.worst) / len(clusters)
-    if overlaps.coincide:
-        return Degenerate("Centroids coincide; the value leaves out their infinite overlap.", value)
-    return value
+    """``scatters`` are the mean distances from the centroids."""
+    return too_few_or_many(len(clusters), clusters.rows) or _mean_worst(clusters.overlaps(scatters))
 
 
 def davies_bouldin_rms(clusters: Centroids) -> float | Degenerate:
-    return davies_bouldin(clusters, np.sqrt(clusters.variances))
+    return too_few_or_many(len(clusters), clusters.rows) or _mean_worst(clusters.rms_overlaps)
+
+
+def _mean_worst(overlaps: Overlaps) -> float | Degenerate:
+    """The mean over clusters of the largest (s_i + s_j) / d_ij."""
+    value = math.fsum(overlaps.worst) / len(overlaps.worst)
+    if overlaps.coincide:
+        return Degenerate("Centroids coincide; the value leaves out their infinite overlap.", value)
+    return value
 
 
 def inertia(clusters: Centroids) -> float:

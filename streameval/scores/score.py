@@ -24,7 +24,7 @@ class Score:
     def __float__(self) -> float:
         if self.value is None:
             raise ValueError(f"The score is undefined: {self.note}")
-        return self.value
+        return float(self.value)
 
     def to_dict(self) -> dict[str, Any]:
         extras = {"low": self.low, "high": self.high, "note": self.note}

@@ -10,6 +10,8 @@ from typing import Any, Protocol
 from streameval.sources.batch import Batch, Selection
 from streameval.sources.locations import DataFile
 
+SMALLEST_PIECE = 4 << 20
+
 
 class Mapper(Protocol):
     def __call__(
@@ -60,6 +62,6 @@ class Source(ABC):
         """Check what can be checked without reading the rows, and list the pieces."""
 
 
-def piece_size(total: int, largest: int) -> int:
+def piece_size(total: int, largest: int, pieces: int = 48) -> int:
     """Enough pieces to balance, each worth a task. The data alone decides, never the workers."""
-    return min(max(total // 48, 4 << 20), largest)
+    return min(max(total // pieces, SMALLEST_PIECE), largest)

@@ -16,7 +16,7 @@ from streameval.sources.features import check_width, peek_width, read_features
 from streameval.sources.label_column import LabelColumn, read_labels
 from streameval.sources.raw import BadColumnError, Constant, RawBatch, RawColumn, Untyped
 
-BATCH_BYTES = 2 << 20  # Large enough to hide Python's share, small enough to stay in cache.
+BATCH_BYTES = 4 << 20  # Large enough to hide Python's share, small enough to stay in cache.
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ def row_bytes(raw: RawBatch, selection: Selection) -> int:
 
 def batch_rows(bytes_per_row: int, columns: int) -> int:
     # Each column costs a few calls, so a batch of many columns must be larger to hide them.
-    return max(max(BATCH_BYTES, min(columns, 512) << 16) // bytes_per_row, 16)
+    return max(BATCH_BYTES * min(max(columns // 32, 1), 16) // bytes_per_row, 16)
 
 
 def check(raw: RawBatch, selection: Selection, stream: int = 0) -> Iterator[Batch]:
@@ -178,6 +178,8 @@ def _as_arrow(raw: RawBatch, name: str) -> pa.Array:
         values = values.spelt_out()
     if isinstance(values, Untyped):
         return values.cells
+    if isinstance(values, np.ndarray) and values.dtype.kind == "M":
+        values = values.astype(np.result_type(values.dtype, "M8[s]"))  # Arrow has no coarser unit.
     try:
         array = values if isinstance(values, pa.Array | pa.ChunkedArray) else pa.array(values)
     except (pa.ArrowException, OverflowError) as error:

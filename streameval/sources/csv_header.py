@@ -17,6 +17,7 @@ _LINES_SEARCHED = 100
 class Header:
     columns: list[str]
     delimiter: str
+    is_all: bool  # Nothing follows it.
     lines: int  # To skip before the data: the header, and any title above it.
 
 
@@ -30,6 +31,7 @@ def line_too_long(name: str) -> InputError:
 def find_header(text: io.TextIOBase, name: str, wanted: list[str], delimiter: str | None) -> Header:
     """The line that names most of the wanted columns; among equals the widest, then the first."""
     lines = _first_lines(text, name)
+    ended = not text.read(1)
     names = {loosely(column) for column in wanted}
     patterns = [column for column in names if is_pattern(column)]
 
@@ -47,7 +49,12 @@ def find_header(text: io.TextIOBase, name: str, wanted: list[str], delimiter: st
             for cells in rows:
                 if "".join(cells).strip():
                     headers.append(
-                        Header([cell.strip() for cell in cells], candidate, rows.line_num)
+                        Header(
+                            [cell.strip() for cell in cells],
+                            candidate,
+                            rows.line_num == len(lines) and ended,
+                            rows.line_num,
+                        )
                     )
         except csv.Error:
             pass

@@ -54,6 +54,8 @@ class Delimited(Format):
         groups: Sequence[int],
     ) -> Iterator[tuple[int, dict[str, RawColumn]]]:
         header = self._header(file, selection)
+        if header.is_all:
+            return
         for batch in self._data_rows(file, header, sorted(set(positions.values())) or [0]):
             cells = {name: batch.column(str(position)) for name, position in positions.items()}
             yield len(batch), {name: Untyped(cells[name], header.delimiter) for name in cells}
@@ -105,7 +107,7 @@ class Delimited(Format):
                     use_threads=False,
                 ),
                 pa.csv.ParseOptions(
-                    header.delimiter,
+                    delimiter=header.delimiter,
                     newlines_in_values=True,
                     invalid_row_handler=lambda row: "error" if row.text.strip(blanks) else "skip",
                 ),
@@ -138,11 +140,10 @@ class Delimited(Format):
                 ) from None
             if "straddl" in str(error):
                 raise line_too_long(file.name) from None
-            if "Empty CSV" not in str(error):  # A header and no rows is an empty part.
-                raise InputError(
-                    f"Cannot read {file.name}: {str(error)[:300]}. Give every row the header's "
-                    "cells, or name the delimiter (--delimiter)."
-                ) from None
+            raise InputError(
+                f"Cannot read {file.name}: {str(error)[:300]}. Give every row the header's "
+                "cells, or name the delimiter (--delimiter)."
+            ) from None
 
 
 def _filler(batch: pa.RecordBatch, header: Header, positions: list[int]) -> Array:

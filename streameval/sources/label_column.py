@@ -5,6 +5,7 @@ from __future__ import annotations
 import decimal
 import numbers
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -155,25 +156,27 @@ def _from_numpy(values: Array, lenient: bool) -> LabelColumn:
     if values.dtype.kind == "f":
         return _from_floats(values, missing, lenient)
     if values.dtype.kind == "M":
-        return _from_arrow(pa.array(values, mask=missing), lenient)
+        unit = values.dtype if values.dtype == "M8[D]" else np.result_type(values.dtype, "M8[s]")
+        return _from_arrow(pa.array(values.astype(unit), mask=missing), lenient)
     objects = values.tolist() if missing is None else np.ma.array(values, mask=missing).tolist()
     return _from_objects(objects, lenient)
 
 
 def _from_arrow(values: pa.Array, lenient: bool) -> LabelColumn:
-    kind = kind_of_type(values.type)
     if pa.types.is_dictionary(values.type):
         return _from_dictionary(values, lenient)
     if values.null_count == len(values):
         return LabelColumn.constant(missing_label(), len(values))
     missing = null_mask(values)
+    if pa.types.is_integer(values.type):
+        return _from_integers(numpy_view(values), missing)
+    kind = kind_of_type(values.type)
     if pa.types.is_decimal(values.type):
         return _from_objects(values.to_pylist(), lenient)
     if pa.types.is_floating(values.type):
         return _from_floats(numpy_view(values), missing, lenient)
-    if kind == NUMBERS:
-        integers = values.cast(pa.uint8()) if pa.types.is_boolean(values.type) else values
-        return _from_integers(numpy_view(integers), missing)
+    if pa.types.is_boolean(values.type):
+        return _from_integers(numpy_view(values.cast(pa.uint8())), missing)
     if pa.types.is_timestamp(values.type):  # One unit and one zone give an instant one spelling.
         values = values.cast(pa.timestamp("ns")).cast(pa.string())
     elif pa.types.is_date(values.type):
@@ -219,19 +222,24 @@ def _from_integers(values: Array, missing: Array | None) -> LabelColumn:
             return LabelColumn.constant(missing_label(), len(values))
         values = np.where(missing, values[missing.argmin()], values)
     unsigned = values.dtype == np.uint64
-    dtype = np.int32 if np.can_cast(values.dtype, np.int32) else np.int64
+    dtype = np.int32 if values.itemsize + (values.dtype.kind == "u") <= 4 else np.int64
     values = frozen(np.ascontiguousarray(values.view(np.int64) if unsigned else values, dtype))
     low, high = counting.value_range(values)
     unsigned = unsigned and low < 0
     if high - low < min(_WIDEST_RANGE, len(values)):
-        dictionary = Labels(low + np.arange(high - low + 1, dtype=np.int64), unsigned=unsigned)
-        return _with_missing(dictionary, NUMBERS, values, low, missing)
+        return _with_missing(_integers_from(low, high, unsigned), NUMBERS, values, low, missing)
     labels = Labels(values.astype(np.int64, copy=False), unsigned=unsigned)
     if missing is not None:
         tags = np.where(missing, MISSING, labels.tags()).astype(np.uint8)
         nowhere = np.zeros(len(tags), np.int64)
         labels = Labels.pack(tags, labels.keys.copy(), nowhere, nowhere, np.empty(0, np.uint8))
     return LabelColumn(labels, NUMBERS, first_missing=_first(missing))
+
+
+@lru_cache(maxsize=64)
+def _integers_from(low: int, high: int, unsigned: bool) -> Labels:
+    """The same object each time, which lets a vocabulary recognise it."""
+    return Labels(low + np.arange(high - low + 1, dtype=np.int64), unsigned=unsigned)
 
 
 def _from_floats(values: Array, missing: Array | None, lenient: bool) -> LabelColumn:

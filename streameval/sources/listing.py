@@ -141,7 +141,9 @@ class _RemoteTree:
         return list(found)
 
     def file(self, path: str) -> DataFile:
-        info = self._details.get(path) or self._filesystem.info(path)
+        info = self._details.get(path, {})
+        if info.get("size") is None:
+            info = self._filesystem.info(path)
         name = without_secrets(self._filesystem.unstrip_protocol(path))
         return DataFile(name, path, info["size"], remote_stamp(info), self.store)
 

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any
 from urllib.parse import unquote
 
@@ -78,7 +79,9 @@ def local_stamp(status: os.stat_result) -> str:
 
 
 def remote_stamp(info: Mapping[str, Any]) -> str:
-    return f"{info['size']}:{next((info[key] for key in _STAMP_FIELDS if info.get(key)), '')}"
+    """The size and, after a colon, whatever marks the version, if the store gives anything."""
+    version = next((info[key] for key in _STAMP_FIELDS if info.get(key)), "")
+    return f"{info['size']}:{version.timestamp() if isinstance(version, datetime) else version}"
 
 
 @dataclass(frozen=True)
@@ -124,7 +127,7 @@ class DataFile:
             filesystem = self.store.connect()
             filesystem.invalidate_cache(self.path)
             stamp = remote_stamp(filesystem.info(self.path))
-        if stamp != self.stamp:
+        if self.stamp not in (stamp, stamp.partition(":")[0] + ":"):  # A listing may tell less.
             raise InputError(
                 f"{self.name} changed while it was being scored. Run again once it is complete."
             )

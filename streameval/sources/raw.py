@@ -90,7 +90,7 @@ def as_column(values: Any, name: str) -> RawColumn:
     """Any array-like as a raw column, without a copy where its layout allows."""
     if isinstance(values, np.matrix):
         return np.asarray(values)
-    if isinstance(values, pa.Array | pa.ChunkedArray):
+    if isinstance(values, pa.Array | pa.ChunkedArray | SparseRows):
         return values
     if isinstance(values, np.ndarray) and values.ndim:
         return values
@@ -144,7 +144,7 @@ def plain_arrow(values: pa.Array | pa.ChunkedArray) -> pa.Array:
 def numpy_view(values: pa.Array) -> Array:
     """The values of a numeric array, whatever lies under its nulls. ``to_numpy`` imports pandas."""
     kind = values.type
-    letter = "f" if pa.types.is_floating(kind) else "i" if pa.types.is_signed_integer(kind) else "u"
+    letter = "f" if pa.types.is_floating(kind) else "iu"[pa.types.is_unsigned_integer(kind)]
     dtype = np.dtype(f"{letter}{kind.byte_width}")
     if not len(values):
         return np.empty(0, dtype)

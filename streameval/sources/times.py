@@ -13,6 +13,7 @@ from streameval.sources.raw import BadColumnError, null_mask, numpy_view
 NO_TIME = np.iinfo(np.int64).min
 _EARLIEST, _LATEST = -(6 * 10**16), 22 * 10**16  # About the years 70 and 8900.
 _DAY_OR_MONTH_FIRST = re.compile(r"\d{1,2}([/.-])\d{1,2}\1(\d{4}|\d\d)\b")
+_COMPACT_DATE = r"(19|20)\d{6}(\d{6})?"
 _ADVICE = "Write times as in 2026-01-31T09:30:00Z"
 
 
@@ -65,7 +66,7 @@ def _from_text(texts: list[str]) -> Array:
 def _reader_for(text: str) -> Any:
     if _DAY_OR_MONTH_FIRST.match(text):
         return _from_numeric_dates
-    if re.fullmatch(r"-?\d+([.,]\d+)?", text) and not re.fullmatch(r"(19|20)\d{6}(\d{6})?", text):
+    if re.fullmatch(r"-?\d+([.,]\d+)?", text) and not re.fullmatch(_COMPACT_DATE, text):
         return _from_spelt_numbers
     return _from_plain_dates
 
@@ -91,7 +92,8 @@ def _refuse_unread(texts: list[str], times: Array) -> Array:
 
 def _from_plain_dates(texts: list[str]) -> Array:
     """ISO 8601, or any spelling with the month's name and the year in full."""
-    times = _parse(texts, format="ISO8601")
+    separated = [re.sub(r"^(\d{8})(\d{6})$", r"\1T\2", text) for text in texts]
+    times = _parse(separated, format="ISO8601")
     named = [
         index
         for index in np.flatnonzero(times == NO_TIME)

@@ -1,0 +1,79 @@
+import contextlib
+import io
+import json
+import os
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, settings
+
+from streameval.cli.main import run
+from tests.support import write_parts
+
+os.environ["MPLBACKEND"] = "Agg"
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=int(os.environ.get("STREAMEVAL_EXAMPLES", 40)),
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def random():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture(scope="session")
+def blobs():
+    """Columns of 2,000 rows: an id, a true label, two labelings and five features."""
+    random = np.random.default_rng(1)
+    true = random.integers(0, 6, 2000)
+    points = random.uniform(-8, 8, (6, 5))[true] + 1.5 * random.standard_normal((2000, 5))
+    good = np.where(random.random(2000) < 0.1, random.integers(0, 7, 2000), true)
+    return {"id": np.arange(2000), "true": true, "good": good, "coarse": true // 2, "x": points}
+
+
+@pytest.fixture(scope="session")
+def blob_files(blobs, tmp_path_factory):
+    return write_parts(tmp_path_factory.mktemp("blobs"), blobs, parts=4, row_group_size=200)
+
+
+@pytest.fixture
+def small_pieces(monkeypatch):
+    """Cut small data as large data is cut: into many batches, pieces and tasks."""
+    monkeypatch.setattr("streameval.sources.base.SMALLEST_PIECE", 2000)
+    monkeypatch.setattr("streameval.sources.batch.BATCH_BYTES", 1000)
+
+
+@pytest.fixture
+def partitioned(monkeypatch, small_pieces):
+    """Treat every table as one too large to hold, and shuffle it in stages."""
+    monkeypatch.setattr("streameval.engine.first_pass._expected_cells", lambda scan: np.inf)
+    monkeypatch.setattr("streameval.engine.shuffle._FAN_OUT", 3)
+    monkeypatch.setattr("streameval.engine.shuffle._BUCKET_BYTES", 1000)
+
+
+class Outcome(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out, parse_constant=pytest.fail)
+
+
+@pytest.fixture
+def cli():
+    def invoke(*arguments):
+        out, err = io.StringIO(), io.StringIO()
+        with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+            status = run([str(argument) for argument in arguments])
+        return Outcome(status, out.getvalue(), err.getvalue())
+
+    return invoke

@@ -1,0 +1,74 @@
+import numpy as np
+import pytest
+from matplotlib import pyplot
+
+import streameval as se
+from streameval import charts
+from tests.support import close
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    yield
+    pyplot.close("all")
+
+
+def ticks(axis):
+    axis.axes.figure.canvas.draw()
+    return [label.get_text() for label in axis.get_ticklabels()]
+
+
+@pytest.fixture(scope="module")
+def report(blobs):
+    pred = {r"$\nope$": blobs["good"], "coarse": blobs["coarse"], "one": np.zeros(2000)}
+    return se.evaluate(
+        blobs["x"], pred=pred, true=blobs["true"], metrics="all", silhouette="sampled", details=True
+    )
+
+
+def test_bars_and_stems(report):
+    ax = charts.compare(report, "silhouette")
+    assert [bar.get_width() for bar in ax.patches] == [
+        result["silhouette"].value or 0 for result in report.values()
+    ]
+    assert ticks(ax.yaxis) == [r"\$\nope\$", "coarse", "one"]
+    assert charts.compare(report, "rand", kind="stem", ax=ax) is ax
+
+
+def test_against_k(report):
+    assert charts.against_k(report, "inertia").lines[0].get_xdata().tolist() == [1, 3, 7]
+    assert charts.against_k(report).containers[0].has_yerr
+
+
+def test_matches_lie_on_the_diagonal(blobs):
+    names = np.array(["$x^$", "c", "a", "f", "b", "e"])
+    result = se.evaluate(pred=names[blobs["true"]], true=blobs["good"], details=True)["pred"]
+    counts = charts.contingency(result).images[0].get_array()
+    assert counts.sum() == 2000
+    assert counts.argmax(axis=0).tolist() == list(range(6))
+
+
+def test_clusters_by_silhouette_and_size(report):
+    result = report["coarse"]
+    assert [bar.get_width() for bar in charts.sizes(result).patches] == result.per_cluster[
+        "size"
+    ].tolist()
+    widths = [bar.get_width() for bar in charts.silhouettes(result).patches]
+    assert widths == close(sorted(result.per_cluster["silhouette"], reverse=True))
+
+
+def test_fifty_thousand_clusters_show_the_largest_and_the_worst(random):
+    true = np.append(np.arange(150_000) // 3, np.arange(20).repeat(10))
+    pred = np.where(true == 40_001, 40_000, true)
+    points = true + random.random(len(true)) / 10
+    result = se.evaluate(points, pred=pred, true=true, details=True, distance="sqeuclidean")["pred"]
+    for shown in (ticks(charts.contingency(result).xaxis), ticks(charts.silhouettes(result).yaxis)):
+        assert len(shown) == 30 and {"0", "40000"} <= set(shown)
+    assert "49,999 clusters" in charts.sizes(result).get_title()
+
+
+def test_scores_over_time():
+    monitor = se.Monitor(pred="p", true="t", time="at", window="1h")
+    for hour, pred in enumerate(([0, 0, 1, 1], [0, 1, 0, 1])):
+        monitor.update({"t": [0, 0, 1, 1], "p": pred, "at": [3600 * hour] * 4})
+    assert charts.over_time(monitor, "adjusted_rand").lines[0].get_ydata().tolist() == [1, -0.5]

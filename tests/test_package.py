@@ -1,0 +1,75 @@
+import ast
+import inspect
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import streameval as se
+from streameval import charts, metrics
+from streameval.cli.main import streameval as command
+from streameval.scores.table import SCORES
+
+ROOT = Path(__file__).parents[1]
+LAYERS = "errors writing kernels sources scores accumulators silhouette report"
+LAYERS += " engine monitor metrics charts cli __main__"
+
+
+def test_imports_run_one_way():
+    order = LAYERS.split()
+    for path in set((ROOT / "streameval").rglob("*.py")) - {ROOT / "streameval" / "__init__.py"}:
+        layer = path.relative_to(ROOT / "streameval").parts[0].removesuffix(".py")
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.ImportFrom) and node.module.startswith("streameval."):
+                assert order.index(node.module.split(".")[1]) <= order.index(layer), (
+                    path,
+                    node.module,
+                )
+
+
+def test_the_manual_names_everything_public():
+    manual = "".join(path.read_text() for path in (ROOT / "docs").glob("*.md"))
+    names = [*se.__all__, *metrics.__all__, *charts.__all__, *SCORES]
+    names += [
+        name
+        for function in (se.evaluate, se.Monitor)
+        for name in inspect.signature(function).parameters
+    ]
+    names += [
+        p.opts[0]
+        for sub in command.commands.values()
+        for p in sub.params
+        if p.opts[0].startswith("--")
+    ]
+    assert [name for name in names if name not in manual] == []
+    assert all(hasattr(se, name) for name in se.__all__)
+
+
+def test_it_runs_with_nowhere_to_cache():
+    code = "from streameval.kernels.counting import value_range as f; import numpy as np\n"
+    code += "print(f(np.arange(3)), type(f._cache).__name__)"
+    nowhere = {"NUMBA_CACHE_LOCATOR_CLASSES": "IPythonCacheLocator"}
+    done = subprocess.run(
+        [sys.executable, "-c", code], env=os.environ | nowhere, capture_output=True, text=True
+    )
+    assert done.stdout == "(0, 2) NullCache\n", done.stderr
+
+
+@pytest.mark.parametrize(
+    "example", sorted((ROOT / "examples").glob("*.py")), ids=lambda path: path.stem
+)
+def test_the_examples_run(example, tmp_path):
+    done = subprocess.run(
+        [sys.executable, example], cwd=tmp_path, capture_output=True, text=True, timeout=300
+    )
+    assert done.returncode == 0, done.stderr
+    expected = {
+        "choose_k": "The silhouette chooses k_7",
+        "cluster_job": "pair_precision",
+        "compare_algorithms": "Best by adjusted_rand",
+        "digits": "All agree with scikit-learn",
+        "drifting_stream": "over the limit",
+    }
+    assert expected[example.stem] in done.stdout
