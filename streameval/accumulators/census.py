@@ -75,7 +75,8 @@ def take_census(cells: Rows, policy: Policy, depth: Depth) -> tuple[Census, Rows
 def settle(cells: Rows, policy: Policy, depth: Depth) -> tuple[Census, list[Rows]]:
     """Apply the policy to distinct cells, and list them as *parts* of each side's clusters.
 
-    A part is a row of the cluster's label, the cell's size and, in detail, the other side's label.
+    A part is a row of the cluster's label, the cell's size and the other side's label, as far as
+    the depth needs them.
     """
     sizes = cells.weights
     fates = [policy.fates(cells.labels[side], side == TRUE) for side in (TRUE, PRED)]
@@ -108,7 +109,7 @@ def settle(cells: Rows, policy: Policy, depth: Depth) -> tuple[Census, list[Rows
             ones = Labels(np.ones(len(rows), np.int64))
             extra = Rows((cells.labels[side].take(rows), ones, _nameless(len(rows))), sizes[rows])
             found = Rows.concat([found, extra])
-        parts.append(found if depth == Depth.DETAILS else Rows(found.labels[:2], found.counts))
+        parts.append(_as_deep_as(depth, found))
     profile = Profile(
         Histogram.of(whole.weights) + Histogram.singletons(int(by_fate[SINGLETON])),
         *map(Side.singletons, singletons),
@@ -123,16 +124,30 @@ def settle(cells: Rows, policy: Policy, depth: Depth) -> tuple[Census, list[Rows
     return Census(replace(tally, pred_singletons=singletons[PRED]), profile, breakdown), parts
 
 
+def _as_deep_as(depth: Depth, parts: Rows) -> Rows:
+    if depth > Depth.SIZES:
+        return Rows(parts.labels[: 1 + depth], parts.counts)
+    rows = _rows_in(parts)
+    # Where there are enough cells for it to matter they are small, and a byte each is sent.
+    return Rows(parts.labels[:1], rows.astype(np.uint8) if rows.max(initial=0) < 256 else rows)
+
+
+def _rows_in(parts: Rows) -> Array:
+    if len(parts.labels) == 1:
+        return frozen(parts.weights)
+    sizes = parts.labels[1].keys
+    return sizes if parts.counts is None else frozen(sizes * parts.counts)
+
+
 def measure(parts: Rows, side: int, depth: Depth) -> tuple[Census, Rows | None]:
     """Sum up clusters whose parts are all here. In detail, also give a row for each cluster."""
     groups, firsts = parts.labels[0].group()
-    part_sizes = parts.labels[1].keys
-    rows = part_sizes if parts.counts is None else frozen(part_sizes * parts.counts)
+    rows = _rows_in(parts)
     sizes = np.zeros(len(firsts), np.int64)
     add_at(sizes, groups, rows)
     found, clusters, breakdown = Side(Histogram.of(sizes)), None, Breakdown()
     if depth >= Depth.PARTS:
-        largest = _largest_parts(parts, groups, len(firsts))
+        part_sizes, largest = parts.labels[1].keys, _largest_parts(parts, groups, len(firsts))
         # Squares of sizes beyond 3e9 need Python's integers.
         exact = np.int64 if sizes.sum() < 3e9 else object
         squares = np.zeros(len(sizes), exact)

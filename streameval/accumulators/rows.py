@@ -55,13 +55,25 @@ class Rows:
         )
 
     @staticmethod
-    def concat(parts: Sequence[Rows]) -> Rows:
-        """Always a copy, which keeps no larger array alive."""
-        counted = any(part.counts is not None for part in parts)
+    def concat(parts: Sequence[Rows], spans: Sequence[slice] | None = None) -> Rows:
+        """The parts end to end, or a span of each. A copy, which keeps no larger array alive."""
+        cuts = list(zip(parts, spans or [slice(None)] * len(parts), strict=True))
+        counts = None
+        if any(part.counts is not None for part in parts):
+            counts = np.concatenate(
+                [
+                    part[span].weights if part.counts is None else part.counts[span]
+                    for part, span in cuts
+                ]
+            )
+        columns = zip(*(part.labels for part in parts), strict=True)
         return Rows(
-            tuple(map(Labels.concat, zip(*(part.labels for part in parts), strict=True))),
-            np.concatenate([part.weights for part in parts]) if counted else None,
-            {name: _concat([part.arrays[name] for part in parts]) for name in parts[0].arrays},
+            tuple(Labels.concat(column, spans) for column in columns),
+            counts,
+            {
+                name: _concat([part.arrays[name][span] for part, span in cuts])
+                for name in parts[0].arrays
+            },
         )
 
     def combined(self) -> Rows:
@@ -88,7 +100,9 @@ class Rows:
         partition.choose_buckets(first, last, salt, buckets, bounds)
 
         def deal(values: Array) -> Array:
-            return Labels(values).deal(buckets, bounds).keys
+            dealt = np.empty_like(values)
+            partition.deal(frozen(values), buckets, bounds.copy(), dealt)
+            return dealt
 
         if self.arrays:
             return self.take(deal(np.arange(len(self)))), bounds

@@ -15,7 +15,7 @@ from streameval.errors import ClusterError, InputError, warn
 
 _CONNECT_SECONDS = 10
 # The rest of the limit is for what running tasks allocate, and for Python itself.
-_HELD_SHARE = 0.3
+_HELD_SHARE = 0.45
 
 
 def active_client() -> Any:

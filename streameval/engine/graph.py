@@ -18,6 +18,8 @@ class Graph:
 
     def __init__(self) -> None:
         self.tasks: dict[Any, Any] = {}
+        # Picks run first. Else a spilled container would be read back for each of them.
+        self.urgent: set[Any] = set()
         self._token = uuid.uuid4().hex
 
     def add(self, name: str, function: Callable[..., Any], *arguments: Any) -> TaskRef:
@@ -35,7 +37,9 @@ class Graph:
         return TaskRef(key)
 
     def pick(self, name: str, container: TaskRef, index: Any) -> TaskRef:
-        return self.add(name, operator.getitem, container, index)
+        reference = self.add(name, operator.getitem, container, index)
+        self.urgent.add(reference.key)
+        return reference
 
     def merge(
         self, name: str, states: Sequence[TaskRef], check: Callable[[Any], None] | None = None

@@ -149,7 +149,7 @@ class Runner:
             else:
                 values = list(dask.threaded.get(graph.tasks, keys, pool=self._pool))
             return values[: len(wanted)], values[len(wanted) :]
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), dask.annotate(priority=graph.urgent.__contains__):
             # Centroids travel in the graph, where the scheduler can resend them to a new worker.
             warnings.filterwarnings("ignore", "Sending large graph")
             futures = list(self.client.get(graph.tasks, keys, sync=False))

@@ -121,9 +121,5 @@ def buckets_of(parcels: Sequence[Parcel], name: Hashable) -> Iterator[Rows]:
     shards = [parcel[name] for parcel in parcels if name in parcel]
     bounds = [shard.bounds.tolist() for shard in shards]
     for bucket in range(len(bounds[0]) - 1 if shards else 0):
-        yield Rows.concat(
-            [
-                shard.rows[edges[bucket] : edges[bucket + 1]]
-                for shard, edges in zip(shards, bounds, strict=True)
-            ]
-        )
+        spans = [slice(edges[bucket], edges[bucket + 1]) for edges in bounds]
+        yield Rows.concat([shard.rows for shard in shards], spans)

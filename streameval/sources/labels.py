@@ -19,6 +19,7 @@ Label: TypeAlias = int | str | bytes | float | None
 
 NO_KEYS = frozen(np.empty(0, np.int64))
 NO_WORDS = frozen(np.empty(0, np.uint64))
+_NO_EDGES = np.zeros(1, np.int64)
 _NEGATIVE = -1
 
 
@@ -123,21 +124,26 @@ class Labels:
         return Labels(self.keys[start:stop], offsets - offsets[0], words)
 
     @staticmethod
-    def concat(parts: Sequence[Labels]) -> Labels:
-        keys = np.concatenate([part.keys for part in parts])
+    def concat(parts: Sequence[Labels], spans: Sequence[slice] | None = None) -> Labels:
+        """The parts end to end, or only a span of each."""
+        cuts = list(zip(parts, spans or [slice(None)] * len(parts), strict=True))
+        keys = np.concatenate([part.keys[span] for part, span in cuts])
         if not any(len(part.words) for part in parts):
-            signed = [part for part in parts if not part.unsigned and len(part)]
             unsigned = any(part.unsigned for part in parts)
-            if not unsigned or all(part.keys.min() >= 0 for part in signed):
+            signed = (part.keys[span] for part, span in cuts if not part.unsigned)
+            if not unsigned or all(each.min(initial=0) >= 0 for each in signed):
                 return Labels(keys, unsigned=unsigned)
-        parts = [part.self_contained() for part in parts]
-        offsets = np.zeros(len(keys) + 1, np.int64)
+        offsets, words = np.zeros(len(keys) + 1, np.int64), []
         row = word = 0
-        for part in parts:
-            ends = part.offsets[1:] if len(part.offsets) else 0
-            np.add(ends, word, out=offsets[row + 1 : row + 1 + len(part)])
-            row, word = row + len(part), word + len(part.words)
-        return Labels(keys, offsets, np.concatenate([part.words for part in parts]))
+        for part, span in cuts:
+            if part.unsigned:
+                part, span = part[span].self_contained(), slice(None)
+            start, stop, _ = span.indices(len(part))
+            edges = part.offsets[start : stop + 1] if len(part.offsets) else _NO_EDGES
+            np.add(edges, word - edges[0], out=offsets[row : row + 1 + stop - start])
+            words.append(part.words[edges[0] : edges[-1]])
+            row, word = row + stop - start, word + len(words[-1])
+        return Labels(keys, offsets, np.concatenate(words))
 
     def deal(self, buckets: Array, bounds: Array) -> Labels:
         """Reorder the labels so that bucket b fills ``bounds[b]:bounds[b + 1]``."""

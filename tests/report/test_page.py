@@ -32,7 +32,9 @@ def browse(url, profile):
         filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
     )
     if browser is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not on PATH")
+        (pytest.fail if os.environ.get("STREAMEVAL_REQUIRE_BROWSER") else pytest.skip)(
+            "Chromium is not on PATH"
+        )
     flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking"
     flags += " --disable-component-update --disable-sync --no-proxy-server --dump-dom"
     flags += " --no-sandbox" * (os.geteuid() == 0)
