@@ -7,7 +7,7 @@ from distributed import Client, LocalCluster
 
 import streameval as se
 from benchmarks import data
-from benchmarks.harness import agree, ari_from_pairs, command, judge, sql, timed
+from benchmarks.harness import agree, ari_from_pairs, command, judge, race, sql, timed
 from benchmarks.labels import check_against_cells, count_with_duckdb
 from streameval.scores.expected_mi import expected_mutual_info
 from streameval.scores.profile import Histogram
@@ -30,10 +30,13 @@ def _pairs_with_duckdb(folder):
 
 def _many_ids(text, target):
     folder = data.ids(2 * 10**7, 4 * 10**6, text)
-    ours, report = timed(
-        "streameval, nine scores", lambda: se.evaluate(folder, pred="pred", true="true")
+    (ours, report), (peer, pairs) = race(
+        {
+            "streameval, nine scores": lambda: se.evaluate(folder, pred="pred", true="true"),
+            "DuckDB, cells and marginals": lambda: _pairs_with_duckdb(folder),
+        },
+        3,
     )
-    peer, pairs = timed("DuckDB, cells and marginals", lambda: _pairs_with_duckdb(folder))
     agree(report["pred"]["adjusted_rand"], ari_from_pairs(*pairs, report.rows))
     judge(f"streameval / DuckDB, {'text' if text else '64-bit'} ids", ours / peer, at_most=target)
 
@@ -76,8 +79,13 @@ def expected_mi():
     random = np.random.default_rng(0)
     sizes = [random.multinomial(10**9, weights / weights.sum()) for _ in range(2)]
     true, pred = map(Histogram.of, sizes)
-    ours, value = timed("streameval", lambda: expected_mutual_info(true, pred), 2)
-    peer, _ = timed("DuckDB, counting 1e9 rows", lambda: count_with_duckdb(data.labels(10**9)), 2)
+    (ours, value), (peer, _) = race(
+        {
+            "streameval": lambda: expected_mutual_info(true, pred),
+            "DuckDB, counting 1e9 rows": lambda: count_with_duckdb(data.labels(10**9)),
+        },
+        3,
+    )
     agree(value, expected_mutual_info(pred, true), within=1e-12)
     agree(value, _expected_mi_by_simulation(true, pred, random), within=2e-3)
     judge("streameval / DuckDB, expected MI", ours / peer, at_most=1)

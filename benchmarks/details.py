@@ -2,7 +2,7 @@
 
 import streameval as se
 from benchmarks import data
-from benchmarks.harness import judge, timed
+from benchmarks.harness import judge, race
 from benchmarks.labels import count_with_duckdb
 
 NAMES = [f"pred{number}" for number in range(8)]
@@ -17,9 +17,11 @@ def eight_columns():
         )
 
     folder = data.dataset("eight", 20, make)
-    together, report = timed("one run", lambda: se.evaluate(folder, pred=NAMES, true="true"))
-    apart, reports = timed(
-        "eight runs", lambda: [se.evaluate(folder, pred=name, true="true") for name in NAMES]
+    (together, report), (apart, reports) = race(
+        {
+            "one run": lambda: se.evaluate(folder, pred=NAMES, true="true"),
+            "eight runs": lambda: [se.evaluate(folder, pred=name, true="true") for name in NAMES],
+        }
     )
     assert [report[name].to_dict() for name in NAMES] == [
         r[n].to_dict() for r, n in zip(reports, NAMES, strict=True)
@@ -35,8 +37,13 @@ def per_cluster():
         result = se.evaluate(folder, pred="pred", true="true", details=True)["pred"]
         return result.per_cluster, result.merges, result.splits
 
-    plain, _ = timed("scores", lambda: se.evaluate(folder, pred="pred", true="true"), 15)
-    full, (clusters, _, _) = timed("scores and details", detailed, 15)
+    (plain, _), (full, (clusters, _, _)) = race(
+        {
+            "scores": lambda: se.evaluate(folder, pred="pred", true="true"),
+            "scores and details": detailed,
+        },
+        15,
+    )
     cells = count_with_duckdb(folder)
     for row in clusters.itertuples():
         assert row.size == sum(count for _, pred, count in cells if pred == row.cluster)

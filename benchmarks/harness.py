@@ -22,17 +22,26 @@ sys.exit(status)
 """
 
 
-def timed(name, function, repeats=3):
-    """The best of some runs, and the result. Only runs of over 15 seconds are not repeated."""
-    best = math.inf
+def race(runners, repeats=5):
+    """Each runner's best time and its result. They take turns, so a slow spell hits them all.
+
+    A runner that takes over 15 seconds is not repeated.
+    """
+    best = {}
     for _ in range(repeats):
-        start = time.perf_counter()
-        result = function()
-        best = min(best, time.perf_counter() - start)
-        if best > 15:
-            break
-    print(f"  {name:<46}{best:>10.4g} s", flush=True)
-    return best, result
+        for name, function in runners.items():
+            seconds, result = best.get(name, (math.inf, None))
+            if not 15 < seconds < math.inf:
+                start = time.perf_counter()
+                result = function()
+                best[name] = min(seconds, time.perf_counter() - start), result
+    for name, (seconds, _) in best.items():
+        print(f"  {name:<46}{seconds:>10.4g} s", flush=True)
+    return list(best.values())
+
+
+def timed(name, function, repeats=3):
+    return race({name: function}, repeats)[0]
 
 
 def command(name, *arguments, env=None):

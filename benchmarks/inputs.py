@@ -8,7 +8,7 @@ from sklearn import metrics as sk
 
 import streameval as se
 from benchmarks import data
-from benchmarks.harness import agree, command, judge, sql, timed
+from benchmarks.harness import agree, command, judge, race, sql, timed
 from benchmarks.labels import check_against_cells, count_with_duckdb
 
 
@@ -56,10 +56,13 @@ def _csv(text):
     as_text = pa.csv.ConvertOptions(
         column_types={"true": pa.string(), "pred": pa.string()}, include_columns=["true", "pred"]
     )
-    ours, report = timed("streameval", lambda: se.evaluate(path, pred="pred", true="true"))
-    peer, _ = timed(
-        "pyarrow's streaming reader",
-        lambda: sum(map(len, pa.csv.open_csv(path, convert_options=as_text))),
+    (ours, report), (peer, _) = race(
+        {
+            "streameval": lambda: se.evaluate(path, pred="pred", true="true"),
+            "pyarrow's streaming reader": lambda: sum(
+                map(len, pa.csv.open_csv(path, convert_options=as_text))
+            ),
+        }
     )
     check_against_cells(
         report["pred"], sql(f"SELECT \"true\", pred, count(*) FROM '{path}' GROUP BY ALL")

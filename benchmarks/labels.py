@@ -10,7 +10,7 @@ from sklearn import metrics as sk
 
 import streameval as se
 from benchmarks import data
-from benchmarks.harness import agree, ari_from_pairs, command, decode, judge, sql, timed
+from benchmarks.harness import agree, ari_from_pairs, command, decode, judge, race, sql
 from streameval import metrics
 
 
@@ -30,12 +30,14 @@ def check_against_cells(result, cells):
 
 def _billion(text):
     folder = data.labels(10**9, text)
-    ours, report = timed(
-        "streameval, nine scores", lambda: se.evaluate(folder, pred="pred", true="true")
-    )
-    peer, cells = timed("DuckDB GROUP BY", lambda: count_with_duckdb(folder))
     coded = {"read_dictionary": ["true", "pred"]} if text else {}
-    floor, _ = timed("decoding alone", lambda: decode(folder, ["true", "pred"], 1 << 17, **coded))
+    (ours, report), (peer, cells), (floor, _) = race(
+        {
+            "streameval, nine scores": lambda: se.evaluate(folder, pred="pred", true="true"),
+            "DuckDB GROUP BY": lambda: count_with_duckdb(folder),
+            "decoding alone": lambda: decode(folder, ["true", "pred"], 1 << 18, **coded),
+        }
+    )
     check_against_cells(report["pred"], cells)
     judge(f"DuckDB / streameval, {'text' if text else 'integers'}", peer / ours, at_least=3)
     judge("streameval / decoding", ours / floor)
@@ -81,8 +83,12 @@ def compiling():
 def adjusted_mutual_info():
     """1e6 rows in memory, 1,000 clusters"""
     true, pred = data.noisy_labels(np.random.default_rng(0), 10**6, 1000)
-    ours, value = timed("streameval", lambda: metrics.adjusted_mutual_info_score(true, pred), 5)
-    peer, expected = timed("scikit-learn", lambda: sk.adjusted_mutual_info_score(true, pred))
+    (ours, value), (peer, expected) = race(
+        {
+            "streameval": lambda: metrics.adjusted_mutual_info_score(true, pred),
+            "scikit-learn": lambda: sk.adjusted_mutual_info_score(true, pred),
+        }
+    )
     agree(value, expected)
     judge("scikit-learn / streameval, AMI", peer / ours, at_least=500)
 
@@ -92,10 +98,13 @@ def adjusted_rand():
     true, pred = (
         c.astype(np.int64) for c in data.noisy_labels(np.random.default_rng(0), 10**7, 100)
     )
-    ours, value = timed("streameval", lambda: metrics.adjusted_rand_score(true, pred), 9)
-    peer, expected = timed("scikit-learn", lambda: sk.adjusted_rand_score(true, pred))
-    genie, theirs = timed(
-        "genieclust", lambda: genieclust.compare_partitions.adjusted_rand_score(true, pred), 9
+    (ours, value), (peer, expected), (genie, theirs) = race(
+        {
+            "streameval": lambda: metrics.adjusted_rand_score(true, pred),
+            "scikit-learn": lambda: sk.adjusted_rand_score(true, pred),
+            "genieclust": lambda: genieclust.compare_partitions.adjusted_rand_score(true, pred),
+        },
+        9,
     )
     agree(value, expected)
     agree(value, theirs)
@@ -112,12 +121,15 @@ def moments():
         points = points.astype(dtype, copy=False)
         return sk.calinski_harabasz_score(points, pred), sk.davies_bouldin_score(points, pred)
 
-    ours, report = timed(
-        "streameval, two passes",
-        lambda: se.evaluate(folder, pred="pred", features="x", metrics=names),
+    (ours, report), (peer, _), (floor, _) = race(
+        {
+            "streameval, two passes": lambda: se.evaluate(
+                folder, pred="pred", features="x", metrics=names
+            ),
+            "reading, and scikit-learn": with_scikit_learn,
+            "decoding once": lambda: decode(folder, ["pred", "x"], 1 << 14),
+        }
     )
-    peer, _ = timed("reading, and scikit-learn", with_scikit_learn)
-    floor, _ = timed("decoding once", lambda: decode(folder, ["pred", "x"], 1 << 14))
     for name, expected in zip(names, with_scikit_learn(np.float64), strict=True):
         agree(report["pred"][name], expected)
     judge("scikit-learn / streameval, CH and DB", peer / ours, at_least=5)

@@ -11,7 +11,7 @@ from river.metrics import AdjustedRand
 
 import streameval as se
 from benchmarks import data
-from benchmarks.harness import agree, judge, timed
+from benchmarks.harness import agree, judge, race, timed
 from benchmarks.inputs import small_files
 from streameval.accumulators.policy import Policy
 from streameval.accumulators.summary import Subject
@@ -45,8 +45,13 @@ def updates():
             metric.update(label, cluster)
         return metric
 
-    ours, table = timed("Contingency.update", lambda: _update_all(se.Contingency(), true, pred), 7)
-    peer, metric = timed("river's AdjustedRand", with_river)
+    (ours, table), (peer, metric) = race(
+        {
+            "Contingency.update": lambda: _update_all(se.Contingency(), true, pred),
+            "river's AdjustedRand": with_river,
+        },
+        7,
+    )
     agree(table.scores()["adjusted_rand"], metric.get())
     judge("river / streameval", peer / ours, at_least=50)
 

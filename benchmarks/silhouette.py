@@ -13,7 +13,7 @@ from sklearn.datasets import make_blobs
 
 import streameval as se
 from benchmarks import data
-from benchmarks.harness import agree, command, decode, judge, timed
+from benchmarks.harness import agree, command, decode, judge, race, timed
 from streameval import metrics
 
 
@@ -102,12 +102,15 @@ def exact_million():
 
 def _fifty_million(name, target, **options):
     folder = data.blobs(5 * 10**7, 16, 50)
-    ours, report = timed(
-        "streameval",
-        lambda: se.evaluate(folder, pred="pred", features="x", metrics="silhouette", **options),
-        2,
+    (ours, report), (floor, _) = race(
+        {
+            "streameval": lambda: se.evaluate(
+                folder, pred="pred", features="x", metrics="silhouette", **options
+            ),
+            "decoding once": lambda: decode(folder, ["pred", "x"], 1 << 15),
+        },
+        3,
     )
-    floor, _ = timed("decoding once", lambda: decode(folder, ["pred", "x"], 1 << 15))
     judge(f"streameval / decoding, {name}", ours / floor, at_most=target)
     judge("passes", report.passes)
     return folder, report["pred"]["silhouette"]

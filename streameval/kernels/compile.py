@@ -24,8 +24,11 @@ def kernel(function: Function) -> Function:
 
 
 def inline(function: Function) -> Function:
-    """Compile a helper into the kernels that call it."""
-    options: dict[str, Any] = {"forceinline": True, "no_cpython_wrapper": True}
+    """Compile a helper into the kernels that call it. It may not allocate or return an array.
+
+    In return it counts no references, which would cost more than most helpers' own work.
+    """
+    options: dict[str, Any] = {"forceinline": True, "no_cpython_wrapper": True, "_nrt": False}
     return cast(Function, numba.njit(error_model="numpy", **options)(function))
 
 

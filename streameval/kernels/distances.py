@@ -123,7 +123,7 @@ def add_distance_sums(
                     sums[entry + step] += totals[step]
 
 
-@inline
+@kernel
 def gap_table(targets: Targets) -> Array:
     """Room for the distances from a few rows to every centroid; never all rows by all centroids."""
     padded = targets.reach.size

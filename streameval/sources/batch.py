@@ -86,7 +86,9 @@ def locating(origin: str, column: str, first_row: int = 0) -> Iterator[None]:
 def row_bytes(raw: RawBatch, selection: Selection) -> int:
     """About the memory that one checked row takes."""
     width = sum(peek_width(raw.columns[name]) for name in selection.features)
-    return 8 * (len(selection.labels) + len(selection.extras)) + 4 * width
+    # Parsing a cell takes several arrays as long as the column.
+    untyped = sum(isinstance(raw.columns[name], Untyped) for name in selection.labels)
+    return 8 * (len(selection.labels) + len(selection.extras) + width + 5 * untyped)
 
 
 def batch_rows(bytes_per_row: int, columns: int) -> int:
@@ -98,7 +100,7 @@ def check(raw: RawBatch, selection: Selection, stream: int = 0) -> Iterator[Batc
     """Decode and check a raw batch of any length, in slices of bounded size."""
     rows = len(raw)
     step = batch_rows(row_bytes(raw, selection), len(raw.columns))
-    if 0 < rows <= 4 * step:
+    if 0 < rows <= 2 * step:
         yield _check_slice(raw, selection, stream)
         return
     for start in range(0, rows, step):

@@ -4,6 +4,7 @@ import codecs
 import io
 import lzma
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -13,8 +14,8 @@ import pyarrow as pa
 import pyarrow.csv
 
 from streameval.errors import InputError
+from streameval.kernels.cells import keep_filler
 from streameval.kernels.compile import Array
-from streameval.kernels.packing import keep_filler
 from streameval.sources.batch import Selection
 from streameval.sources.csv_header import LONGEST_LINE, Header, find_header, line_too_long
 from streameval.sources.formats import Format, Outline
@@ -113,10 +114,14 @@ class Delimited(Format):
                 ),
                 pa.csv.ConvertOptions(column_types=types, include_columns=list(types)),
             )
-            for batch in reader:
-                if len(batch):
-                    last = batch.column(names[-1])[-1].cast(pa.binary()).as_py()
-                    yield batch
+            # Checking a block takes as long as parsing it, and one task has the whole file.
+            with ThreadPoolExecutor(1) as parser:
+                upcoming = parser.submit(next, reader, None)
+                while (batch := upcoming.result()) is not None:
+                    upcoming = parser.submit(next, reader, None)
+                    if len(batch):
+                        last = batch.column(names[-1])[-1].cast(pa.binary()).as_py()
+                        yield batch
         if last.endswith((b"\n", b"\r")):
             raise InputError(f"{file.name} ends inside a quote that is never closed. Close it.")
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import decimal
 import numbers
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from streameval.errors import InputError, warn
-from streameval.kernels import counting, packing
+from streameval.kernels import cells, counting
 from streameval.kernels.compile import Array, frozen
 from streameval.kernels.packing import BYTES, DIGITS, FRACTION, INTEGER, MISSING, TEXT, UNSIGNED
 from streameval.sources.labels import Label, Labels, missing_label
@@ -34,6 +34,7 @@ _KIND_OF_TAG = dict.fromkeys((INTEGER, UNSIGNED, DIGITS, FRACTION), NUMBERS) | {
     TEXT: TEXTS,
     BYTES: BLOBS,
 }
+_MOST_REPEATED = 2048
 _WIDEST_RANGE = 4096  # Integers this close together index a dictionary without being hashed.
 
 
@@ -132,16 +133,29 @@ def untyped_label(text: str) -> Label:
 def _parse_untyped(bounds: Array, data: Array, mark: str) -> Labels:
     tags = np.empty(len(bounds) - 1, np.uint8)
     keys, starts, stops = (np.empty(len(tags), np.int64) for _ in range(3))
-    packing.read_untyped(bounds, data, ord(mark), tags, keys, starts, stops)
+    cells.read_untyped(bounds, data, ord(mark), tags, keys, starts, stops)
     return Labels.pack(tags, keys, starts, stops, data)
 
 
+def _as_dictionary(values: pa.Array) -> tuple[pa.Array, Array] | None:
+    """The distinct texts and each row's index among them, if they are few."""
+    if len(values) < 8 * _MOST_REPEATED or values.null_count:
+        return None
+    indices, firsts = np.empty(len(values), np.int32), np.empty(_MOST_REPEATED, np.int64)
+    count = cells.index_repeats(*text_buffers(values), indices, firsts)
+    if count < 0:
+        return None
+    rows = pa.Array.from_buffers(pa.int64(), count, [None, pa.py_buffer(firsts)])
+    return values.take(rows), frozen(indices)
+
+
 def _from_untyped(raw: Untyped) -> LabelColumn:
-    labels = _parse_untyped(*text_buffers(raw.cells), "." if raw.delimiter == "," else ",")
-    if not len(labels.offsets):
-        return replace(_from_integers(labels.keys, None), kind=None)
-    missing = labels.find(missing_label())
-    return LabelColumn(labels, None, first_missing=int(missing[0]) if len(missing) else None)
+    distinct, indices = _as_dictionary(raw.cells) or (raw.cells, None)
+    labels = _parse_untyped(*text_buffers(distinct), "." if raw.delimiter == "," else ",")
+    missing = labels.find(missing_label())[:1].tolist() if len(labels.words) else []
+    if missing and indices is not None:
+        missing = [int((indices == missing[0]).argmax())]
+    return LabelColumn(labels, None, indices, 0, missing[0] if missing else None)
 
 
 def _from_numpy(values: Array, lenient: bool) -> LabelColumn:
@@ -181,12 +195,15 @@ def _from_arrow(values: pa.Array, lenient: bool) -> LabelColumn:
         values = values.cast(pa.timestamp("ns")).cast(pa.string())
     elif pa.types.is_date(values.type):
         values = values.cast(pa.string())
+    elif values.type in (pa.string_view(), pa.binary_view()):  # Arrow cannot take from these.
+        values = values.cast(pa.large_binary())
+    values, indices = _as_dictionary(values) or (values, None)
     bounds, data = text_buffers(values)
     tags = np.full(len(values), TEXT if kind == TEXTS else BYTES, np.uint8)
     if missing is not None:
         tags[missing] = MISSING
     labels = Labels.pack(tags, np.empty(len(tags), np.int64), bounds[:-1], bounds[1:], data)
-    return LabelColumn(labels, kind, first_missing=_first(missing))
+    return LabelColumn(labels, kind, indices, 0, _first(missing))
 
 
 def _from_dictionary(values: pa.DictionaryArray, lenient: bool) -> LabelColumn:

@@ -78,7 +78,7 @@ def _chunks(
 def _row_bytes(chunks: list[tuple[str, int, Any]], footer: pq.FileMetaData) -> int:
     size = 0.0
     for _, group, chunk in chunks:
-        decoded = chunk.num_values * (4 if chunk.physical_type == "FLOAT" else 8)
+        decoded = chunk.num_values * 8
         if chunk.physical_type == "BYTE_ARRAY" and not _repeats(chunk):
             decoded += chunk.num_values * 8 + chunk.total_uncompressed_size
         size += decoded / footer.row_group(group).num_rows

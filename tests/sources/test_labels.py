@@ -13,6 +13,7 @@ import streameval as se
 from streameval.accumulators.vocabulary import Vocabulary
 from streameval.sources.label_column import untyped_label
 from streameval.sources.labels import Labels
+from tests.support import label_result
 
 PATTERN = [0, 0, 1, 2, 2, 1, 0]
 any_label = st.one_of(
@@ -177,6 +178,7 @@ def test_labels_whose_hashes_collide_stay_apart():
 @given(
     st.one_of(
         st.integers(),
+        st.integers(0, 10**9),
         st.integers(2**63 - 2, 2**63 + 2),
         st.integers(10**19, 10**20),
         st.integers(-(2**64), -(2**63) + 1),
@@ -187,7 +189,42 @@ def test_untyped_text_spells_any_integer(number):
 
 
 @pytest.mark.parametrize(
-    "text", ["07", "+7", "7.", ".0", "7.5", "1e3", "-", "-0", "0x7", "7 7", "NA", " 7"]
+    "text",
+    [
+        "07",
+        "+7",
+        "7.",
+        ".0",
+        "7.5",
+        "1e3",
+        "-",
+        "-0",
+        "0x7",
+        "7 7",
+        "NA",
+        " 7",
+        "1:",
+        "/1",
+        "1é",
+        "00",
+    ],
 )
 def test_other_untyped_text_stays_text(text):
     assert untyped_label(text) == text
+
+
+@pytest.mark.parametrize("distinct", [300, 3000])
+def test_long_columns_of_text_with_few_or_many_values(distinct, random, tmp_path):
+    true = random.integers(0, distinct, 20_000)
+    pred = pa.array([("x" * (n % 20) + str(n)).lstrip("x" * (n % 3)) for n in true.tolist()])
+    for kind in (pa.string(), pa.large_binary(), pa.string_view()):
+        assert se.evaluate(pred=pred.cast(kind), true=true)["pred"]["rand"].value == 1
+    cells = [
+        f"{label}.0" if label.isdigit() and row % 2 else label
+        for row, label in enumerate(pred.to_pylist())
+    ]
+    cells[17_000] = ""
+    pd.DataFrame({"t": true, "p": cells}).to_csv(tmp_path / "a.csv")
+    assert label_result(tmp_path, missing="drop")["rand"].value == 1
+    with pytest.raises(se.InputError, match="row 17000 "):
+        label_result(tmp_path)

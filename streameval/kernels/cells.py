@@ -1,0 +1,144 @@
+"""Read cells of text. Cell i is ``data[bounds[i]:bounds[i + 1]]``."""
+
+import numpy as np
+
+from streameval.kernels.compile import Array, inline, kernel
+from streameval.kernels.hashing import mix
+from streameval.kernels.packing import DIGITS, INTEGER, MISSING, TEXT, UNSIGNED, first_bytes
+
+_SPACE, _TAB, _QUOTE, _MINUS, _ZERO, _POINT = b' \t"-0.'
+_SLOTS = 1 << 13
+
+
+@inline
+def _same_cells(data: Array, left: int, right: int, length: int) -> bool:
+    same = True
+    for at in range(0, length, 8):
+        count = min(length - at, 8)
+        same &= first_bytes(data, left + at, count) == first_bytes(data, right + at, count)
+    return same
+
+
+@kernel
+def index_repeats(bounds: Array, data: Array, indices: Array, firsts: Array) -> int:
+    """Number the distinct cells and note each one's first row; give up with -1 if they do not fit.
+
+    Few labels fill many rows, and then only the few need reading. ``firsts`` must leave ``_SLOTS``
+    half empty.
+    """
+    index_at = np.zeros(_SLOTS, np.int16)
+    count = 0
+    for row in range(indices.size):
+        start, length = bounds[row], bounds[row + 1] - bounds[row]
+        digest = np.uint64(length)
+        for at in range(0, length, 8):
+            digest = mix(digest + first_bytes(data, start + at, min(length - at, 8)))
+        slot = np.int64(digest & np.uint64(_SLOTS - 1))
+        while index_at[slot]:
+            first = firsts[index_at[slot] - 1]
+            if bounds[first + 1] - bounds[first] == length and _same_cells(
+                data, bounds[first], start, length
+            ):
+                break
+            slot = (slot + 1) & (_SLOTS - 1)
+        if not index_at[slot]:
+            if count == firsts.size:
+                return -1
+            firsts[count] = row
+            count += 1
+            index_at[slot] = count
+        indices[row] = index_at[slot] - 1
+    return count
+
+
+@inline
+def _short_number(data: Array, start: int, count: int) -> int:
+    """The value of one to eight digits without a leading zero, else -1. No branch on the length."""
+    word = first_bytes(data, start, count)
+    padded = (count > 1) & ((word & np.uint64(0xFF)) == _ZERO)
+    digits = (word ^ np.uint64(0x3030303030303030)) << np.uint64(64 - 8 * count)
+    if padded | (
+        (digits | digits + np.uint64(0x7676767676767676)) & np.uint64(0x8080808080808080) != 0
+    ):
+        return -1
+    # Join neighbouring digits into pairs, pairs into fours, and those into one.
+    digits = (digits * np.uint64(10) + (digits >> np.uint64(8))) & np.uint64(0x00FF00FF00FF00FF)
+    digits = (digits * np.uint64(100) + (digits >> np.uint64(16))) & np.uint64(0x0000FFFF0000FFFF)
+    return np.int64(digits * np.uint64(10_000) + (digits >> np.uint64(32))) & 0xFFFFFFFF  # type: ignore[return-value]
+
+
+@inline
+def _trim(data: Array, start: int, stop: int) -> tuple[int, int]:
+    first = start
+    while start < stop and (data[start] == _SPACE or data[start] == _TAB):
+        start += 1
+    while start < stop and (data[stop - 1] == _SPACE or data[stop - 1] == _TAB):
+        stop -= 1
+    # A CSV parser leaves the quotes on a cell that has a space before them.
+    if first < start < stop - 1 and data[start] == _QUOTE and data[stop - 1] == _QUOTE:
+        return start + 1, stop - 1
+    return start, stop
+
+
+@kernel
+def keep_filler(bounds: Array, data: Array, title: Array, verdicts: Array) -> None:
+    """Keep bit 0 of a row's verdict if its cell is blank, and bit 1 if it spells the title."""
+    for row in range(verdicts.size):
+        start, stop = _trim(data, bounds[row], bounds[row + 1])
+        if stop - start > 2 and data[start] == 0xEF and data[start + 1] == 0xBB:
+            start += 3  # The byte-order mark of a file that was appended to another.
+        same = stop - start == title.size
+        step = 0
+        while same and step < title.size:
+            same = data[start + step] == title[step]
+            step += 1
+        verdicts[row] &= (start == stop) + 2 * same
+
+
+@kernel
+def read_untyped(
+    bounds: Array, data: Array, mark: int, tags: Array, keys: Array, starts: Array, stops: Array
+) -> None:
+    """Sort text cells into plainly spelt integers, other text, and empty cells.
+
+    ``mark`` is a decimal mark that is allowed beside the point, as in ``7,0``.
+    """
+    for row in range(tags.size):
+        start, stop = starts[row], stops[row] = bounds[row], bounds[row + 1]
+        keys[row] = _short_number(data, start, stop - start) if 0 < stop - start <= 8 else -1
+        if keys[row] >= 0:
+            tags[row] = INTEGER
+            continue
+        start, stop = starts[row], stops[row] = _trim(data, start, stop)
+        if start == stop:
+            tags[row] = MISSING
+            continue
+        negative = data[start] == _MINUS
+        first = at = start + negative
+        value = np.uint64(0)
+        while at < stop and 0 <= np.int64(data[at]) - _ZERO <= 9:
+            value = value * np.uint64(10) + np.uint64(data[at] - _ZERO)
+            at += 1
+        digits = at - first
+        if at + 1 < stop and (data[at] == _POINT or data[at] == mark):
+            at += 1
+            while at < stop and data[at] == _ZERO:
+                at += 1
+        # Where either mark may be the decimal one, 1.000 may be a thousand.
+        grouped = mark != _POINT and at - first - digits == 4
+        padded = digits == 0 or (data[first] == _ZERO and (digits > 1 or negative))
+        if at < stop or grouped or padded:
+            tags[row] = TEXT
+            continue
+        keys[row] = -np.int64(value) if negative else np.int64(value)
+        # Twenty digits fit 64 bits only if they start with 1 and did not wrap below 10^19.
+        fits = digits < 20 or (
+            digits == 20 and data[first] == _ZERO + 1 and value >= np.uint64(10) ** np.uint64(19)
+        )
+        if fits and (keys[row] < 0) == negative:
+            tags[row] = INTEGER
+        elif fits and not negative:
+            tags[row] = UNSIGNED
+        else:
+            tags[row] = DIGITS
+            stops[row] = first + digits
