@@ -7,7 +7,7 @@ from sklearn.datasets import make_blobs
 import streameval as se
 from streameval import charts
 
-points, _ = make_blobs(100_000, 10, centers=7, cluster_std=2.5, random_state=0)
+points, _ = make_blobs(100_000, 10, centers=7, cluster_std=2, random_state=1)
 labelings = {
     f"k_{k}": KMeans(k, n_init=2, random_state=0).fit_predict(points) for k in range(2, 13)
 }

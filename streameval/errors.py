@@ -1,8 +1,11 @@
 """What streameval raises and warns, and how a message suggests a name."""
 
 import difflib
+import sys
+import traceback
 import warnings
 from collections.abc import Collection
+from itertools import takewhile
 
 
 class InputError(ValueError):
@@ -18,7 +21,12 @@ class InputWarning(UserWarning):
 
 
 def warn(message: str) -> None:
-    warnings.warn(message, InputWarning, stacklevel=2)
+    """Warn at the line of the caller's own code."""
+    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+    ours = takewhile(
+        lambda frame: frame.f_globals.get("__name__", "").startswith("streameval."), frames
+    )
+    warnings.warn(message, InputWarning, stacklevel=1 + len(list(ours)))
 
 
 def printable(text: object) -> str:

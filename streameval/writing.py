@@ -29,10 +29,14 @@ def refuse_overwriting(path: str | os.PathLike[str], inputs: Collection[str]) ->
         raise InputError(f"{os.fspath(path)} is one of the input files. Write to another path.")
 
 
-def check_page_path(path: str | None, inputs: Collection[str]) -> None:
+def check_page_path(path: str | None) -> None:
+    """A page may replace an earlier page, and nothing else: it might be the data."""
     if path is not None:
         check_writable(path)
-        refuse_overwriting(path, inputs)
+        if os.path.isfile(path) and not path.lower().endswith((".html", ".htm")):
+            with open(path, "rb") as file:
+                if file.read(1) not in b"<":
+                    raise InputError(f"{path} exists, and is not a page. Write to another path.")
 
 
 def hidden_beside(path: str | os.PathLike[str]) -> Path:

@@ -14,7 +14,7 @@ from streameval.accumulators.policy import Policy
 from streameval.accumulators.saved import Saved
 from streameval.accumulators.scoring import depth_for, score_all
 from streameval.accumulators.summary import Subject, Summary
-from streameval.errors import InputError
+from streameval.errors import InputError, some_of
 from streameval.kernels.compile import Array
 from streameval.scores.score import Score
 from streameval.scores.table import Settings, choose_scores
@@ -176,6 +176,7 @@ class Moments(Accumulator):
     """
 
     _holds = "moments"
+    _columns: list[str] | None = None
 
     def __init__(
         self, *, missing: str = "error", noise: str = "cluster", noise_label: Any = -1
@@ -184,13 +185,22 @@ class Moments(Accumulator):
         super().__init__(Summary(Subject(("pred",), None, ("X",), policy)))
 
     def update(self, X: Any, labels: Any) -> None:
-        """Add rows of features with their labels. If it raises, the moments are unchanged."""
-        features = {"X": X}
+        """Add rows of features with their labels. If it raises, the moments are unchanged.
+
+        A frame's columns are matched by name with those of the first frame given to this object.
+        """
+        features, names = {"X": X}, self._columns
         if is_table(X):
-            features = {f"X[{n}]": c for n, c in raw_columns(X, column_names(X), "X").items()}
+            names = names or column_names(X)
+            if sorted(names) != sorted(column_names(X)):
+                raise InputError(
+                    f"X has the columns {some_of(column_names(X))}, not {some_of(names)}."
+                )
+            features = {f"X[{n}]": c for n, c in raw_columns(X, names, "X").items()}
         allow_missing = self._summary.subject.policy.missing != "error"
         selection = Selection(("labels",), features=tuple(features), allow_missing=allow_missing)
         self._add_all(self._checked({**features, "labels": labels}, selection))
+        self._columns = names
 
     def scores(self, metrics: str | Iterable[str] | None = None) -> dict[str, Score]:
         """Calinski-Harabasz and the RMS Davies-Bouldin, or the one-pass feature scores named."""

@@ -23,7 +23,7 @@ from streameval.kernels.packing import TEXT
 from streameval.scores.centroids import Centroids
 from streameval.sources.labels import Labels
 from streameval.sources.raw import numpy_view, text_buffers
-from streameval.writing import replacing
+from streameval.writing import check_writable, replacing
 
 VERSION = 1
 _HEADER, _CHECKSUM = "streameval", "streameval.checksum"
@@ -104,6 +104,17 @@ class Saved:
         blocks = _Blocks(parquet.read(use_threads=False))
         summaries = [_read_summary(entry, blocks, name) for entry in header["summaries"]]
         return cls(header["holds"], summaries, header["details"])
+
+
+def check_state_path(path: str | None) -> None:
+    """A state may replace an earlier state, and nothing else: it might be the data."""
+    if path is not None:
+        check_writable(path)
+        if os.path.isfile(path) and os.path.getsize(path):
+            try:
+                Saved.read(path)
+            except InputError as error:
+                raise InputError(f"{error} It is left as it is: write to another path.") from None
 
 
 def _digest(content: bytes, at: int) -> bytes:

@@ -26,7 +26,7 @@ def merge(
     \b
     streameval merge monday.state tuesday.state --fail-under adjusted_rand=0.8
     """
-    from streameval.accumulators.saved import Saved
+    from streameval.accumulators.saved import Saved, check_state_path
     from streameval.monitor.loading import merge_files
     from streameval.monitor.thresholds import Thresholds
     from streameval.report.summaries import one_pass_scores, report_of
@@ -35,7 +35,8 @@ def merge(
 
     thresholds, settings = Thresholds(fail_under, fail_over), Settings(average_method, beta)
     thresholds.require(signals=())
-    check_page_path(html, paths)
+    check_page_path(html)
+    check_state_path(save_state)
     summary, holds = merge_files(paths)
     definitions = one_pass_scores(summary.subject, thresholds.with_their_scores(metrics))
     if save_state is not None:

@@ -65,7 +65,7 @@ def score(
 
     thresholds = Thresholds(fail_under, fail_over)
     thresholds.require(signals=())
-    check_page_path(html, paths)
+    check_page_path(html)
     if scheduler is not None and keywords["memory_limit"] is not None:
         raise click.UsageError(
             "--memory-limit bounds a local run. Give a cluster's limit to `dask worker`."

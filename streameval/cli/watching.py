@@ -1,5 +1,6 @@
 """The loop behind ``streameval watch``."""
 
+import os
 import time
 from collections import deque
 from contextlib import ExitStack
@@ -10,13 +11,13 @@ from rich.console import Console
 from rich.live import Live
 
 from streameval.accumulators.policy import Policy
-from streameval.accumulators.saved import Saved
+from streameval.accumulators.saved import Saved, check_state_path
 from streameval.accumulators.summary import Subject
 from streameval.cli.options import client_at
 from streameval.cli.printing import BAD_INPUT, CROSSED, DONE, print_json, print_report, say
 from streameval.engine.runner import Runner
 from streameval.errors import InputError, warn
-from streameval.monitor.ledger import open_ledger
+from streameval.monitor.ledger import LEDGER_FILES, open_ledger
 from streameval.monitor.monitor import baseline_summary
 from streameval.monitor.status import TREND_LENGTH, Exporter, Status
 from streameval.monitor.thresholds import Thresholds
@@ -30,7 +31,7 @@ from streameval.sources.delimited import Delimited
 from streameval.sources.files import FileOptions
 from streameval.sources.label_column import untyped_label
 from streameval.sources.locations import without_secrets
-from streameval.writing import check_page_path, check_writable
+from streameval.writing import check_page_path
 
 
 def watch_folder(flags: dict[str, Any]) -> int:
@@ -78,10 +79,10 @@ def _understand(flags: dict[str, Any]) -> tuple[Subject, Watchlist, Folder]:
         flags["min_rows"],
     )
     Timeline(subject, watchlist)  # Refuses impossible scores and thresholds before a state is made.
-    check_page_path(flags["html"], flags["paths"])
-    if flags["save_state"] is not None:
-        check_writable(flags["save_state"])
+    check_page_path(flags["html"])
+    check_state_path(flags["save_state"])
     own_paths = [flags[name] for name in ("state", "html", "save_state", "baseline") if flags[name]]
+    own_paths += [os.path.join(flags["state"], name) for name in LEDGER_FILES]
     options = FileOptions(
         flags["storage_options"], Delimited(flags["delimiter"], flags["encoding"])
     )

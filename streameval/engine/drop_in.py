@@ -26,6 +26,7 @@ from streameval.engine.sampled_silhouette import Sampler, plan_draw
 from streameval.engine.scan import Scan
 from streameval.errors import InputError, some_of
 from streameval.kernels.compile import Array
+from streameval.kernels.moments import LARGEST_FEATURE
 from streameval.scores.feature_scores import too_few_or_many
 from streameval.scores.profile import Profile
 from streameval.scores.table import SCORES, Settings
@@ -217,8 +218,9 @@ def _matrix_silhouettes(
     counts = np.bincount(codes)
     _check_cluster_count(len(counts), len(codes))
     if distance != "precomputed":
-        if not np.isfinite(X.tocsr().data).all():
-            raise InputError("X holds NaN or infinity.")
+        largest = float(np.abs(X.tocsr().data).max(initial=0))
+        if largest and not 1 / LARGEST_FEATURE <= largest <= LARGEST_FEATURE:
+            raise InputError("X holds NaN or infinity, or its squares would not fit a float.")
         distances_from = SparsePoints(X, distance).distances
     else:
         X = (

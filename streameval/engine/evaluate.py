@@ -102,6 +102,11 @@ def evaluate(
         definitions = list(dict.fromkeys([*definitions, SCORES["silhouette"]]))
         sampling = replace(sampling, method="exact")
     paths = [file.path for source in sources for file in source.files]
+    outputs = [
+        os.path.realpath(path) for path in (per_row, per_cluster, save_state) if path is not None
+    ]
+    if len(set(outputs)) < len(outputs):
+        raise InputError("per_row, per_cluster and save_state each need a path of their own.")
     if save_state is not None:
         check_writable(save_state)
         refuse_overwriting(save_state, paths)

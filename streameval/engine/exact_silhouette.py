@@ -155,7 +155,7 @@ def _run_wave(scan: Scan, plan: _BlockPlan, wave: list[_Span], meter: Meter) -> 
     shared, preds = graph.share("clusters", plan), len(scan.selection.pred)
     results = []
     for span in wave:
-        part = replace(scan.parts[span.part], rows=None)
+        part = replace(scan.parts[span.part], in_order=True)  # Blocks go by position.
         loaded = scan.read(graph, "bound-block", part, quiet, _load_block, shared, span, preds)
         block = graph.pick("block", loaded, 0)
         sums = scan.read_all(
@@ -176,8 +176,6 @@ def _load_block(
         if len(inside):
             found.append(Rows.of(batch.take(inside)))
         row += batch.rows
-        if row >= span.stop:
-            break
     batch = Rows.concat(found).to_batch(preds, batch.origin)
     block = QueryBlock.of(batch, plan.clusterings, plan.shapes, plan.manhattan, plan.heartbeat)
     return block, replace(batch, features=None)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from streameval.accumulators.census import Census, Depth, take_census
@@ -17,6 +17,7 @@ from streameval.accumulators.summary import Subject, Summary, truth_of
 from streameval.engine.graph import Graph
 from streameval.engine.partitioned import count_partitioned
 from streameval.engine.scan import Fold, Scan
+from streameval.engine.witness import Witnessing
 from streameval.errors import InputError
 from streameval.sources.batch import Batch
 
@@ -59,19 +60,11 @@ class _SumFeatures(Summarize):
         summary.add(batch, count=False)
 
 
-class _CountRows:
-    def start(self) -> list[int]:
-        return [0]
-
-    def add(self, rows: list[int], batch: Batch) -> None:
-        rows[0] += batch.rows
-
-
 def first_pass(
     scan: Scan, subject: Subject, depth: Depth, folds: Mapping[Any, Fold], keep_table: bool = False
 ) -> FirstPass:
     """``keep_table`` says that the caller needs the whole table, and not only its census."""
-    folds = {**folds, "rows": _CountRows()}
+    folds = {**folds, "witnesses": Witnessing(scan.layout.computed)}
     can_restart = scan.repeatable and scan.portable
     found = None
     if keep_table or not can_restart or _expected_cells(scan) <= MOST_CELLS / 2:
@@ -91,9 +84,9 @@ def first_pass(
         states, censuses, clusters = count_partitioned(scan, subject, depth, folds)
         found = FirstPass(states["summary"], censuses, clusters, states)
     totals = {census.tally.labelled + census.tally.missing for census in found.censuses}
-    if len(totals | {sum(found.states["rows"]), scan.rows} - {None}) > 1:
+    if len(totals | {sum(w.rows for w in found.states["witnesses"]), scan.rows} - {None}) > 1:
         raise RuntimeError(f"The tables hold {totals} rows of {scan.rows}: a fault in streameval.")
-    scan.counted(found.states["rows"])
+    scan.expect(found.states["witnesses"])
     return found
 
 
@@ -115,7 +108,7 @@ def _expected_cells(scan: Scan) -> float:
         return 0
     graph = Graph()
     with scan.runner.stage("Looking", None) as meter:
-        part = replace(scan.parts[len(scan.parts) // 2], rows=None)
+        part = scan.parts[len(scan.parts) // 2]
         look = scan.read(graph, "probe", part, meter, _extrapolate_cells, rows)
         return float(scan.runner.compute(graph, [look])[0])
 

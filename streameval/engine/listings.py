@@ -57,9 +57,12 @@ def write_clusters(
     """``clusters`` holds, for each predicted column, handles on rows of its clusters."""
     graph = Graph()
     variety = frozenset().union(*(layout.pred_variety for layout in layouts.values()))
+    layouts = {name: replace(layout, pred_variety=variety) for name, layout in layouts.items()}
+    # A labeling with one cluster has no neighbours or silhouettes, but its parts need the columns.
+    schema = max((layout.schema for layout in layouts.values()), key=len)
     written = []
     for column, (name, layout) in enumerate(layouts.items()):
-        shared = graph.share("layout", replace(layout, pred_variety=variety))
+        shared = graph.share("layout", (layout, schema))
         written += [
             graph.add(
                 "write-clusters", _write_clusters, parts, (column, number), name, shared, rows
@@ -70,8 +73,13 @@ def write_clusters(
 
 
 def _write_clusters(
-    parts: Parts, place: tuple[int, int], name: str, layout: ClusterColumns, rows: Rows | None
+    parts: Parts,
+    place: tuple[int, int],
+    name: str,
+    layout: tuple[ClusterColumns, pa.Schema],
+    rows: Rows | None,
 ) -> None:
     if rows is not None:
-        table = layout.table(rows.take(np.lexsort([rows.labels[0].keys, -rows.arrays["size"]])))
+        table = layout[0].table(rows.take(np.lexsort([rows.labels[0].keys, -rows.arrays["size"]])))
+        table = pa.concat_tables([layout[1].empty_table(), table], promote_options="permissive")
         parts.write(place, table.add_column(0, "pred", pa.repeat(name, len(table))))

@@ -16,7 +16,7 @@ from streameval.accumulators.rows import Rows
 from streameval.engine.graph import Graph
 from streameval.engine.progress import Meter
 from streameval.engine.runner import Runner
-from streameval.errors import InputError
+from streameval.engine.witness import Witness
 from streameval.sources.base import Layout, Piece, Source, piece_size
 from streameval.sources.batch import Batch, Selection
 
@@ -59,22 +59,30 @@ class Part:
     """What one task reads."""
 
     pieces: tuple[Piece, ...]
-    rows: int | None = None  # As counted in the first pass.
+    witness: Witness | None = None  # From the first pass.
+    in_order: bool = False  # Whether the rows must also keep their order.
+
+    @property
+    def rows(self) -> int | None:
+        counts = [piece.rows for piece in self.pieces]
+        if self.witness is not None:
+            return self.witness.rows
+        return None if None in counts else sum(count or 0 for count in counts)
 
     def read(
         self, selection: Selection, locate: bool, meter: Meter, needed: Sequence[Any]
     ) -> Iterator[Batch]:
-        values, rows = iter(needed), 0
+        values, seen = (
+            iter(needed),
+            Witness(self.witness is not None and self.witness.fingerprinted),
+        )
         for piece in self.pieces:
             for batch in piece.read(selection, *islice(values, len(piece.needs))):
+                seen.see(batch)
                 yield _located(batch, piece) if locate else batch
-                rows += batch.rows
                 meter(batch.rows)
-        if self.rows not in (None, rows):
-            raise InputError(
-                f"A part of the data had {self.rows:,} rows in one pass and {rows:,} in another. "
-                "Persist it, or write it to files, so that every pass reads the same rows."
-            )
+        if self.witness is not None:
+            self.witness.confirm(seen, self.in_order)
 
 
 def _located(batch: Batch, piece: Piece) -> Batch:
@@ -204,11 +212,10 @@ class Scan:
                 waiting.append(piece)
         self.parts.append(Part(tuple(waiting)))
 
-    def counted(self, rows: Sequence[int]) -> None:
-        """Note each part's rows, which every later pass must find again."""
-        self.parts = [
-            replace(part, rows=count) for part, count in zip(self.parts, rows, strict=True)
-        ]
+    def expect(self, witnesses: Sequence[Witness]) -> None:
+        """Note what every later pass must find again."""
+        pairs = zip(self.parts, witnesses, strict=True)
+        self.parts = [replace(part, witness=witness) for part, witness in pairs]
 
     def read(
         self,
@@ -286,6 +293,6 @@ class Scan:
             for index, count in enumerate(rows)
         ]
         self.layout = Layout(pieces, data=dict(enumerate(handles)))
-        self.parts = [Part((piece,), piece.rows) for piece in pieces]
+        self.parts = [Part((piece,)) for piece in pieces]
         self.in_memory = self.portable = self.repeatable = True
         self.locate, self._placed_on = False, self.runner.client

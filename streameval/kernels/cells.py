@@ -7,7 +7,9 @@ from streameval.kernels.hashing import mix
 from streameval.kernels.packing import DIGITS, INTEGER, MISSING, TEXT, UNSIGNED, first_bytes
 
 _SPACE, _TAB, _QUOTE, _MINUS, _ZERO, _POINT = b' \t"-0.'
+_LOWER_CASE = 0x20
 _SLOTS = 1 << 13
+BLANK, OWN_TITLE, ANY_TITLE = 1, 2, 4
 
 
 @inline
@@ -81,18 +83,23 @@ def _trim(data: Array, start: int, stop: int) -> tuple[int, int]:
 
 
 @kernel
-def keep_filler(bounds: Array, data: Array, title: Array, verdicts: Array) -> None:
-    """Keep bit 0 of a row's verdict if its cell is blank, and bit 1 if it spells the title."""
+def keep_filler(
+    bounds: Array, data: Array, title_bounds: Array, titles: Array, verdicts: Array
+) -> None:
+    """Keep those bits of each row's verdict that hold of its cell. The first title is its own."""
     for row in range(verdicts.size):
         start, stop = _trim(data, bounds[row], bounds[row + 1])
         if stop - start > 2 and data[start] == 0xEF and data[start + 1] == 0xBB:
             start += 3  # The byte-order mark of a file that was appended to another.
-        same = stop - start == title.size
-        step = 0
-        while same and step < title.size:
-            same = data[start + step] == title[step]
-            step += 1
-        verdicts[row] &= (start == stop) + 2 * same
+        verdict = BLANK * (start == stop)
+        for title in range(title_bounds.size - 1):
+            begin = title_bounds[title]
+            same, step = stop - start == title_bounds[title + 1] - begin, 0
+            while same and step < stop - start:
+                same = data[start + step] | _LOWER_CASE == titles[begin + step] | _LOWER_CASE
+                step += 1
+            verdict |= same * (ANY_TITLE if title else ANY_TITLE | OWN_TITLE)
+        verdicts[row] &= verdict
 
 
 @kernel
@@ -126,7 +133,9 @@ def read_untyped(
                 at += 1
         # Where either mark may be the decimal one, 1.000 may be a thousand.
         grouped = mark != _POINT and at - first - digits == 4
-        padded = digits == 0 or (data[first] == _ZERO and (digits > 1 or negative))
+        padded = digits == 0 or (
+            data[first] == _ZERO and (digits > 1 or (negative and at == first + 1))
+        )
         if at < stop or grouped or padded:
             tags[row] = TEXT
             continue
@@ -135,7 +144,7 @@ def read_untyped(
         fits = digits < 20 or (
             digits == 20 and data[first] == _ZERO + 1 and value >= np.uint64(10) ** np.uint64(19)
         )
-        if fits and (keys[row] < 0) == negative:
+        if fits and (value == 0 or (keys[row] < 0) == negative):
             tags[row] = INTEGER
         elif fits and not negative:
             tags[row] = UNSIGNED

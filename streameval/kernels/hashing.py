@@ -157,3 +157,17 @@ def draw_tickets(seed: int, source: int, first_row: int, tickets: Array) -> None
     for row in range(tickets.size):
         bits = mix(stream + np.uint64(first_row + row) * np.uint64(0x9E3779B97F4A7C15))
         tickets[row] = np.int64(bits >> np.uint64(11)) * 2.0**-53
+
+
+@kernel
+def add_fingerprints(features: Array, digests: Array, first_row: int, sums: Array) -> None:
+    """Hash each row's words into its digest. Sum these without, and with, regard to their order."""
+    for row in range(digests.size):
+        digest = np.uint64(0)
+        for j in range(features.shape[1]):
+            digest += np.uint64(features[row, j]) * (
+                np.uint64(2 * j + 1) * np.uint64(0x9E3779B97F4A7C15)
+            )
+        digest = mix(mix(digest) + np.uint64(digests[row]))
+        sums[0] += digest
+        sums[1] += mix(digest + np.uint64(first_row + row))

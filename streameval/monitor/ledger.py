@@ -22,6 +22,7 @@ from streameval.errors import InputError
 from streameval.monitor.share import Share
 
 VERSION = 1
+LEDGER_FILES = ("ledger.sqlite", "ledger.sqlite-journal", "lock")
 _SCHEMA = f"""
 BEGIN;
 CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL);
@@ -125,9 +126,13 @@ class Ledger:
         self._database.execute("DELETE FROM files WHERE id = ?", (entry.id,))
         self._database.execute("DELETE FROM shares WHERE id = ?", (entry.id,))
 
-    def shares(self) -> Iterator[Share]:
-        for (state,) in self._database.execute("SELECT state FROM shares ORDER BY id"):
+    def shares(self, without: int = 0) -> Iterator[Share]:
+        query = "SELECT state FROM shares WHERE id != ? ORDER BY id"
+        for (state,) in self._database.execute(query, (without,)):
             yield Share.restored(Saved.from_bytes(state, self._name))
+
+    def count_files(self) -> int:
+        return int(self._database.execute("SELECT count(*) FROM files").fetchone()[0])
 
     def read_totals(self) -> Share | None:
         row = self._database.execute("SELECT state FROM total").fetchone()

@@ -67,7 +67,10 @@ def size_drift(now: Snapshot, before: Snapshot) -> Score:
         )
     )
     divergence = (_relative_entropy(p, (p + q) / 2) + _relative_entropy(q, (p + q) / 2)) / 2
-    return Score(math.sqrt(min(max(divergence, 0), 1)), rows=int(now.sizes.weights.sum()))
+    note = None if (p * q).any() else "No label is in both periods. Are they of the same type?"
+    return Score(
+        math.sqrt(min(max(divergence, 0), 1)), rows=int(now.sizes.weights.sum()), note=note
+    )
 
 
 def _relative_entropy(p: Array, q: Array) -> float:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import time
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 from streameval.accumulators.summary import Subject, Summary
@@ -40,6 +41,17 @@ class Watchlist:
     def __post_init__(self) -> None:
         if not isinstance(self.min_rows, int) or self.min_rows < 0:
             raise InputError(f"min_rows must be a whole number from 0 up, not {self.min_rows!r}.")
+        drift = {"size_drift", "centroid_shift"} & set(self.thresholds.names)
+        windowing = self.windowing
+        if (
+            drift
+            and self.baseline is None
+            and windowing
+            and windowing.retention < 2 * windowing.width
+        ):
+            raise InputError(
+                "A threshold on drift needs a baseline, or a retention of two windows."
+            )
 
     def comparisons(self, subject: Subject) -> list[str]:
         """The signals that compare with an earlier period."""
@@ -103,9 +115,9 @@ class Timeline:
 
     def expire(self) -> None:
         """Let go of the panes that retention no longer covers."""
-        if (windowing := self.watchlist.windowing) is None or self.position == NEVER:
+        if (windowing := self.watchlist.windowing) is None or self.share.latest_past == NEVER:
             return
-        horizon = windowing.horizon(self.position)
+        horizon = windowing.horizon(self.share.latest_past)
         if horizon > self.horizon:
             self.horizon = horizon
             self.share.panes = {at: pane for at, pane in self.share.panes.items() if at >= horizon}
@@ -134,10 +146,7 @@ class Timeline:
             return self.report() if self.share.total.rows >= max(least, 1) else None
         starts = self._starts()
         for index, start in reversed(list(enumerate(starts))):
-            if (
-                start + windowing.width <= self.position
-                and self._summarized(start)[0].rows >= least
-            ):
+            if start + windowing.width <= self.position and self._is_large(start):
                 return self._window(starts, index, self._baseline())
         return None
 
@@ -186,13 +195,27 @@ class Timeline:
         assert windowing is not None
         start, end = starts[index], starts[index] + windowing.width
         report, now = self._summarized(start)
-        before = baseline or (self._summarized(starts[index - 1])[1] if index else None)
+        before = baseline or self._before(starts, index)
         results = self._with_signals(report, now, before, COUNTS)
         return Window(
             results,
             start=windowing.shown(start),
             end=windowing.shown(end),
             closed=end <= self.position,
+        )
+
+    def _is_large(self, start: int) -> bool:
+        scored = max(result.rows for result in self._summarized(start)[0].values())
+        # A window whose every row was dropped is no quiet one, and its scores are undefined.
+        return scored >= self.watchlist.min_rows or self.watchlist.min_rows <= 1
+
+    def _before(self, starts: list[int], index: int) -> list[Snapshot] | None:
+        """The last large window that shares no rows with this one, else the first that does."""
+        assert self.watchlist.windowing is not None
+        apart = bisect_right(starts, starts[index] - self.watchlist.windowing.width)
+        earlier = (starts[at] for at in chain(reversed(range(apart)), range(apart, index)))
+        return next(
+            (self._summarized(start)[1] for start in earlier if self._is_large(start)), None
         )
 
     def _with_signals(

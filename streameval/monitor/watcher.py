@@ -81,28 +81,24 @@ class Watcher:
         listing = list_files(
             self._folder.paths, self._folder.options.storage_options, watching=True
         )
-        own = tuple(os.path.abspath(path) + os.sep for path in self._folder.own_paths)
-        listing.passed_over = [
-            name
-            for name in listing.passed_over
-            if not (name + os.sep).startswith(own) and name not in self._warned
-        ]
+        own = {os.path.abspath(path) for path in self._folder.own_paths}
+        listing.passed_over = sorted(set(listing.passed_over) - own - self._warned)
         for message in listing.warnings():
             self._warn_once(message)
         self._warned.update(listing.passed_over)
-        return [file for file in listing.files if not (file.name + os.sep).startswith(own)]
+        return [file for file in listing.files if file.name not in own]
 
     def count(self, files: Sequence[DataFile]) -> Round:
         """Bring the state up to date with these files, which are all that there are."""
         ledger, outcome = self._ledger, Round()
-        stale = self._settle_vanished(ledger.entries.keys() - {file.name for file in files})
+        stale = self._settle_vanished(ledger.entries.keys() - {file.identity for file in files})
         new = []
         for file in files:
-            entry = ledger.entries.get(file.name)
+            entry = ledger.entries.get(file.identity)
             if entry is None or entry.stamp != file.stamp:
                 new.append(file)
             elif entry.gone:
-                ledger.mark(file.name, gone=False)
+                ledger.mark(file.identity, gone=False)
         problems: list[tuple[DataFile, Problem]] = []
         for group in _groups(self._worth_trying(new, problems)):
             stale = self._count_group(group, stale, outcome, problems)
@@ -170,11 +166,11 @@ class Watcher:
         )
         changed: set[int] = set()
         for file, fold, share in zip(files, folds, shares, strict=True):
-            problem = share if isinstance(share, Problem) else attempt(timeline.add, share)
+            problem = share if isinstance(share, Problem) else attempt(self._accept, file, share)
             if isinstance(share, Share) and problem is None:
-                stale |= file.name in ledger.entries and not ledger.entries[file.name].gone
+                stale |= self._was_counted(file)
                 ledger.count(
-                    file.name, file.stamp, fold.late_before, share.saved("share").to_bytes()
+                    file.identity, file.stamp, fold.late_before, share.saved("share").to_bytes()
                 )
                 changed.update(share.panes)
                 timeline.files += 1
@@ -191,18 +187,37 @@ class Watcher:
         """Rows that were once in time stay so when their file is rewritten, or compacted."""
         if self._folder.on_delete == "forget":
             return NEVER
-        entry = self._ledger.entries.get(file.name)
+        entry = self._ledger.entries.get(file.identity)
         return self.timeline.horizon if entry is None or entry.gone else entry.late_before
 
-    def _add_up_again(self) -> None:
+    def _was_counted(self, file: DataFile) -> bool:
+        entry = self._ledger.entries.get(file.identity)
+        return entry is not None and not entry.gone
+
+    def _accept(self, file: DataFile, share: Share) -> None:
+        try:
+            self.timeline.add(share)
+        except InputError:
+            if not self._was_counted(file):
+                raise
+            # It may clash with nothing but its own earlier share, which kept the others out too.
+            others = self._totals(without=self._ledger.entries[file.identity].id)
+            others.total.check_merge(share.total)
+            self.timeline.restart(others)
+            self.timeline.add(share)
+            self._refused.clear()
+
+    def _totals(self, without: int = 0) -> Share:
         """A share cannot be subtracted exactly, so the others are merged afresh."""
-        timeline = self.timeline
-        totals, timeline.files = Share(Summary(timeline.subject)), 0
-        for share in self._ledger.shares():
-            totals.merge(share, timeline.horizon)
-            timeline.files += 1
-        timeline.restart(totals)
-        self._ledger.write_totals(totals, None)
+        totals = Share(Summary(self.timeline.subject))
+        for share in self._ledger.shares(without):
+            totals.merge(share, self.timeline.horizon)
+        return totals
+
+    def _add_up_again(self) -> None:
+        self.timeline.restart(self._totals())
+        self.timeline.files = self._ledger.count_files()
+        self._ledger.write_totals(self.timeline.share, None)
 
     def _explain(self, problems: list[tuple[DataFile, Problem]], outcome: Round) -> None:
         before: dict[str, Any] = self._ledger.facts.get("unfinished", {})

@@ -52,7 +52,7 @@ class Windowing:
             windows = (
                 _KEPT_BY_DEFAULT[timed] if retention is None else _batches("retention", retention)
             )
-            kept = width + (windows - 1) * step
+            kept = max(width + (windows - 1) * step, 2 * width if retention is None else 0)
         else:
             kept = read("retention", retention)
         if not step <= width <= kept:

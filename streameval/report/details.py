@@ -13,6 +13,7 @@ from streameval.accumulators.clustering import Clustering
 from streameval.accumulators.rows import Rows
 from streameval.accumulators.vocabulary import Vocabulary
 from streameval.kernels.compile import Array
+from streameval.sources.labels import Labels
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +41,12 @@ class ClusterColumns:
     true_variety: frozenset[int] | None  # None without true labels.
     pred_variety: frozenset[int]
     geometry: Geometry | None = None
+
+    @property
+    def schema(self) -> pa.Schema:
+        none = np.empty(0, np.int64)
+        arrays = {"size": none, "pairs": none, "parts": none.reshape(0, 1)}
+        return self.table(Rows((Labels(none), Labels(none)), arrays=arrays)).schema
 
     def table(self, clusters: Rows) -> pa.Table:
         sizes = clusters.arrays["size"]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import uuid
 from bisect import bisect_right
 from collections.abc import Hashable, Iterator, Mapping
@@ -15,7 +16,7 @@ from streameval.errors import InputError
 from streameval.sources.base import Layout, Mapper, Piece, Source, piece_size
 from streameval.sources.batch import Batch, Selection, check
 from streameval.sources.features import peek_width
-from streameval.sources.raw import RawBatch, as_column, is_from
+from streameval.sources.raw import RawBatch, RawColumn, SparseRows, as_column, is_from
 from streameval.sources.tables import check_lengths
 
 ORIGIN = "the data"
@@ -47,10 +48,18 @@ class _ArrayPiece(Piece):
             parts = [next(blocks) for _ in range(count)]
             if name in selection.columns:
                 parts = [as_column(part, name)[start : start + (self.rows or 0)] for part in parts]
-                columns[name] = parts[0] if count == 1 else np.hstack(parts)
+                columns[name] = parts[0] if count == 1 else _side_by_side(parts)
                 if len(columns[name]) != self.rows:
                     raise InputError(f"A chunk of {name!r} is not as long as Dask said it is.")
         yield from check(RawBatch(ORIGIN, self.first_row, columns), selection)
+
+
+def _side_by_side(parts: list[RawColumn]) -> RawColumn:
+    if isinstance(parts[0], SparseRows):
+        return SparseRows(
+            sys.modules["scipy.sparse"].hstack([part.matrix for part in parts], "csr")
+        )
+    return np.ma.hstack(parts) if any(map(np.ma.is_masked, parts)) else np.hstack(parts)
 
 
 class ArraySource(Source):
@@ -65,7 +74,7 @@ class ArraySource(Source):
         }
 
     def cut(self, run: Mapper, largest_piece: int) -> Layout:
-        layout = Layout([])
+        layout = Layout([], computed=bool(self._lazy))
         blocks: dict[str, list[list[Hashable]]] = {}
         starts: dict[str, list[int]] = {}
         for name, values in self._lazy.items():

@@ -45,6 +45,7 @@ class Layout:
     pieces: list[Piece]
     graph: dict[Any, Any] = field(default_factory=dict)  # Makes what the pieces need.
     data: dict[Any, Any] = field(default_factory=dict)  # What they need that is already in memory.
+    computed: bool = False  # Its rows are made anew for each read, and might differ.
     passes: int = 0  # The reads it took to find this out.
 
 

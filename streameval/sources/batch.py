@@ -8,11 +8,12 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from streameval.errors import InputError
 from streameval.kernels.compile import Array, frozen
 from streameval.kernels.moments import LARGEST_FEATURE, all_within
-from streameval.sources.features import check_width, peek_width, read_features
+from streameval.sources.features import ambiguous_mark, check_width, peek_width, read_features
 from streameval.sources.label_column import LabelColumn, read_labels
 from streameval.sources.raw import BadColumnError, Constant, RawBatch, RawColumn, Untyped
 
@@ -145,6 +146,7 @@ def _advice(selection: Selection) -> str:
 
 def _check_features(raw: RawBatch, selection: Selection) -> tuple[Array, Array | None]:
     parts, width = [], 0
+    _check_one_decimal_mark(raw, selection)
     for name in selection.features:
         with locating(raw.origin, name, raw.first_row):
             parts.append(read_features(raw.columns[name]))
@@ -169,6 +171,23 @@ def _check_features(raw: RawBatch, selection: Selection) -> tuple[Array, Array |
     return matrix, incomplete
 
 
+def _check_one_decimal_mark(raw: RawBatch, selection: Selection) -> None:
+    """Beside decimal commas, in any column, a point may group thousands."""
+    first_with: dict[str, tuple[str, int]] = {}
+    for name in selection.features:
+        column = raw.columns[name]
+        for mark in ",." if isinstance(column, Untyped) and column.delimiter != "," else "":
+            if (
+                mark not in first_with
+                and (row := pc.index(pc.match_substring(column.cells, mark), True).as_py()) >= 0
+            ):
+                first_with[mark] = name, row
+    if len(first_with) == 2:
+        name, row = first_with["."]
+        with locating(raw.origin, name, raw.first_row):
+            raise ambiguous_mark("point", raw.columns[name].cells, row)
+
+
 def _side_by_side(parts: list[Array]) -> Array:
     # Stacking the transposes copies each column in one run, and leaves one transposition to do.
     return parts[0] if len(parts) == 1 else np.concatenate([part.T for part in parts]).T
@@ -179,7 +198,7 @@ def _as_arrow(raw: RawBatch, name: str) -> pa.Array:
     if isinstance(values, Constant):
         values = values.spelt_out()
     if isinstance(values, Untyped):
-        return values.cells
+        values = values.cells
     if isinstance(values, np.ndarray) and values.dtype.kind == "M":
         values = values.astype(np.result_type(values.dtype, "M8[s]"))  # Arrow has no coarser unit.
     try:

@@ -29,16 +29,16 @@ def line_too_long(name: str) -> InputError:
 
 
 def find_header(text: io.TextIOBase, name: str, wanted: list[str], delimiter: str | None) -> Header:
-    """The line that names most of the wanted columns; among equals the widest, then the first."""
+    """The first line that names most of the wanted columns, and not in one cell if possible."""
     lines = _first_lines(text, name)
     ended = not text.read(1)
     names = {loosely(column) for column in wanted}
     patterns = [column for column in names if is_pattern(column)]
 
-    def merit(header: Header) -> tuple[int, int, bool, int]:
+    def merit(header: Header) -> tuple[int, bool, int, int]:
         cells = {loosely(cell) for cell in header.columns} - {""}
         matched = sum(any(fnmatchcase(cell, pattern) for cell in cells) for pattern in patterns)
-        return len(names & cells) + matched, len(header.columns), len(cells) > 1, -header.lines
+        return len(names & cells) + matched, len(cells) > 1, -header.lines, len(header.columns)
 
     rivals = []
     for candidate in delimiter or _DELIMITERS:

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from streameval.errors import InputError
-from streameval.kernels.cells import keep_filler
+from streameval.kernels.cells import ANY_TITLE, BLANK, OWN_TITLE, keep_filler
 from streameval.kernels.compile import Array
 from streameval.sources.batch import Selection
 from streameval.sources.csv_header import LONGEST_LINE, Header, find_header, line_too_long
@@ -23,7 +23,7 @@ from streameval.sources.locations import DataFile
 from streameval.sources.raw import RawColumn, Untyped, text_buffers
 
 _CODECS = {"gz": "gzip", "bz2": "bz2", "zst": "zstd", "lz4": "lz4"}
-_BLANK_OR_HEADER = 3
+_TITLES_COMPARED = 16
 
 
 @dataclass(frozen=True)
@@ -35,11 +35,13 @@ class Delimited(Format):
         if self.delimiter in ("\\t", "tab"):
             object.__setattr__(self, "delimiter", "\t")
         mark = self.delimiter
-        if mark is not None and (len(mark) != 1 or not mark.isascii() or mark in '"\r\n\0'):
+        if mark is not None and (
+            not isinstance(mark, str) or len(mark) != 1 or not mark.isascii() or mark in '"\r\n\0'
+        ):
             raise InputError(f"delimiter must be one ASCII character or 'tab', not {mark!r}.")
         try:
             "".encode(self.encoding)
-        except LookupError:
+        except (LookupError, TypeError):
             raise InputError(f"{self.encoding!r} is not a known text encoding.") from None
         object.__setattr__(self, "encoding", codecs.lookup(self.encoding).name)
 
@@ -86,7 +88,13 @@ class Delimited(Format):
         for batch in self._batches(file, header, positions, everything):
             rest, done = batch[done:], max(done - len(batch), 0)
             if len(rest):
-                yield rest.filter(pa.array(_filler(rest, header, everything) == 0))
+                verdicts = _filler(rest, header, everything)
+                if (verdicts == ANY_TITLE).any():
+                    raise InputError(
+                        f"{file.name} repeats its header with the columns in another order. "
+                        "Keep the parts in separate files."
+                    )
+                yield rest.filter(pa.array(verdicts == 0))
 
     def _batches(
         self, file: DataFile, header: Header, positions: list[int], unchecked: Sequence[int] = ()
@@ -122,8 +130,17 @@ class Delimited(Format):
                     if len(batch):
                         last = batch.column(names[-1])[-1].cast(pa.binary()).as_py()
                         yield batch
-        if last.endswith((b"\n", b"\r")):
+        # The parser lets an open quote swallow the rest of the file as its last cell.
+        if (b"\n" in last or b"\r" in last) and not self._ends_in_quote(file, blanks):
             raise InputError(f"{file.name} ends inside a quote that is never closed. Close it.")
+
+    def _ends_in_quote(self, file: DataFile, blanks: str) -> bool:
+        ending = ""
+        with self._decompressed(file) as stream:
+            text = io.TextIOWrapper(stream, self.encoding, "replace")
+            while chunk := text.read(LONGEST_LINE):
+                ending = chunk.rstrip(blanks + "\n")[-1:] or ending
+        return ending == '"'
 
     @contextmanager
     def _decompressed(self, file: DataFile) -> Iterator[Any]:
@@ -152,11 +169,16 @@ class Delimited(Format):
 
 
 def _filler(batch: pa.RecordBatch, header: Header, positions: list[int]) -> Array:
-    """Non-zero for the rows whose cells at ``positions`` are all blank, or all the header's."""
-    verdicts = np.full(len(batch), _BLANK_OR_HEADER if len(header.columns) > 1 else 1, np.uint8)
+    """For each row: whether its cells at ``positions`` are all blank, or all from the header."""
+    # In a file of one column, only an empty line is no row.
+    possible = BLANK | OWN_TITLE | ANY_TITLE if len(header.columns) > 1 else 0
+    verdicts = np.full(len(batch), possible, np.uint8)
     for position in positions:
-        title = np.frombuffer(header.columns[position].encode(), np.uint8)
-        keep_filler(*text_buffers(batch.column(str(position))), title, verdicts)
+        names = [header.columns[position], *header.columns[:_TITLES_COMPARED]]
+        titles = [name.encode() for name in dict.fromkeys(names)]
+        bounds = np.cumsum([0, *map(len, titles)])
+        cells = text_buffers(batch.column(str(position)))
+        keep_filler(*cells, bounds, np.frombuffer(b"".join(titles), np.uint8), verdicts)
         if not verdicts.any():
             break
     return verdicts

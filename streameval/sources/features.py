@@ -69,7 +69,8 @@ def peek_width(raw: RawColumn) -> int:
     if isinstance(raw, SparseRows):
         return int(raw.matrix.shape[1])
     if isinstance(raw, np.ndarray):
-        return max(int(np.size(raw[0])), 1) if len(raw) else 1
+        first = raw[0] if len(raw) else None
+        return max(len(first), 1) if isinstance(first, list | np.ndarray) else 1
     if not isinstance(raw, pa.Array | pa.ChunkedArray):
         return 1
     head = plain_arrow(raw[:256])
@@ -196,8 +197,9 @@ def _parse_numbers(raw: Untyped) -> pa.Array:
     except pa.ArrowInvalid:
         cells = pc.utf8_trim(pc.utf8_trim_whitespace(raw.cells), '"')
     cells = pc.if_else(pc.equal(cells, ""), None, cells)
+    if raw.delimiter not in ",;":
+        _check_decimal_commas(cells)
     if raw.delimiter != ",":
-        _check_decimal_commas(cells, raw.delimiter)
         cells = pc.replace_substring(cells, ",", ".")
     try:
         return cells.cast(pa.float64())
@@ -221,17 +223,17 @@ def _first_unparsed(cells: pa.Array) -> int:
     return good
 
 
-def _check_decimal_commas(cells: pa.Array, delimiter: str) -> None:
+def _check_decimal_commas(cells: pa.Array) -> None:
+    """Semicolons go with decimal commas. Tabs say nothing, so 1,234 alone is ambiguous."""
     has_comma = pc.match_substring(cells, ",")
-    if not pc.any(has_comma).as_py():
-        return
-    row = pc.index(has_comma, True).as_py()
     grouped = pc.match_substring_regex(cells.filter(has_comma), r"^-?[1-9]\d{0,2},\d{3}$")
-    if pc.any(pc.match_substring(cells, ".")).as_py() or (
-        delimiter != ";" and pc.all(grouped).as_py()
-    ):
-        raise BadColumnError(
-            f"the comma in {cells[row].as_py()!r} may be a decimal mark or may group thousands. "
-            "Save the numbers with one decimal mark and no grouping",
-            row,
-        )
+    if pc.all(grouped).as_py():
+        raise ambiguous_mark("comma", cells, pc.index(has_comma, True).as_py())
+
+
+def ambiguous_mark(mark: str, cells: pa.Array, row: int) -> BadColumnError:
+    return BadColumnError(
+        f"the {mark} in {cells[row].as_py()[:40]!r} may be a decimal mark or may group thousands. "
+        "Save the numbers with one decimal mark and no grouping",
+        row,
+    )

@@ -37,4 +37,4 @@ class FrameSource(Source):
             _Partition(rows=None, size=largest_piece, needs=tuple(row), number=number)
             for number, row in enumerate(keys)
         ]
-        return Layout(pieces, graph)
+        return Layout(pieces, graph, computed=True)

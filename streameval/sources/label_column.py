@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime
 import decimal
 import numbers
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from streameval.errors import InputError, warn
 from streameval.kernels import cells, counting
@@ -191,8 +193,9 @@ def _from_arrow(values: pa.Array, lenient: bool) -> LabelColumn:
         return _from_floats(numpy_view(values), missing, lenient)
     if pa.types.is_boolean(values.type):
         return _from_integers(numpy_view(values.cast(pa.uint8())), missing)
-    if pa.types.is_timestamp(values.type):  # One unit and one zone give an instant one spelling.
-        values = values.cast(pa.timestamp("ns")).cast(pa.string())
+    if pa.types.is_timestamp(values.type):  # An instant has one spelling, in any unit or zone.
+        spelt = values.cast(pa.timestamp(values.type.unit)).cast(pa.string())
+        values = pc.replace_substring_regex(spelt, r"\.0+$|(\.\d*[1-9])0+$", r"\1")
     elif pa.types.is_date(values.type):
         values = values.cast(pa.string())
     elif values.type in (pa.string_view(), pa.binary_view()):  # Arrow cannot take from these.
@@ -280,7 +283,9 @@ def _from_objects(values: list[Any], lenient: bool) -> LabelColumn:
             return _from_integers(np.array(values, np.int64), None)
         if types <= {str, type(None)}:
             return _from_arrow(pa.array(values, pa.large_string()), lenient)
-    except (OverflowError, UnicodeError):
+        if any(issubclass(each, datetime.date) for each in types):
+            return _from_arrow(pa.array(values, from_pandas=True), lenient)
+    except (OverflowError, UnicodeError, pa.ArrowException):
         pass  # Huge integers and lone surrogates are labels too, packed one by one below.
     labels = Labels.of([_object_label(value, row, lenient) for row, value in enumerate(values)])
     tags = labels.tags()

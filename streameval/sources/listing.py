@@ -70,7 +70,7 @@ def list_files(paths: Sequence[str], storage_options: Mapping[str, Any], watchin
         for file in files:
             identity = tree.identity(file)
             if identity not in unique or file.name < unique[identity].name:
-                unique[identity] = file
+                unique[identity] = replace(file, identity=identity)
     listing.files = sorted(unique.values(), key=lambda file: file.name)
     return listing
 
@@ -163,10 +163,6 @@ class _RemoteTree:
         return file.name
 
 
-def _is_hidden(name: str) -> bool:
-    return name.startswith(".") or (name.startswith("_") and "=" not in name)
-
-
 def _data_files(tree: _LocalTree | _RemoteTree, listing: Listing, watching: bool) -> list[DataFile]:
     literal = not is_pattern(tree.path) or tree.exists(tree.path)
     if literal and not tree.exists(tree.path):
@@ -183,7 +179,7 @@ def _data_files(tree: _LocalTree | _RemoteTree, listing: Listing, watching: bool
             children = dict(tree.children(path))
             _check_folder(tree, path, {os.path.basename(child) for child in children}, listing)
             for child, nested in children.items():
-                if _is_wanted(child, [os.path.basename(child)], listing):
+                if _is_wanted(child, [os.path.basename(child)], nested, listing):
                     visit(child, nested)
         else:
             with suppress(*[FileNotFoundError] * watching):
@@ -194,13 +190,15 @@ def _data_files(tree: _LocalTree | _RemoteTree, listing: Listing, watching: bool
         visit(root, True)
     else:
         matches = tree.glob(tree.path)
-        for folder in {os.path.dirname(match) for match in matches}:
-            _check_folder(
-                tree, folder, {os.path.basename(c) for c, _ in tree.children(folder)}, listing
-            )
+        if not matches and not tree.exists(root):
+            raise InputError(f"The folder of {tree.name} does not exist.")
+        for folder in _folders_between(root, matches):
+            names = {os.path.basename(child) for child, _ in tree.children(folder)}
+            _check_folder(tree, folder, names, listing)
         for match in matches:
-            if _is_wanted(match, re.split(r"[/\\]", match[len(root) :]), listing):
-                visit(match, tree.is_folder(match))
+            is_folder = tree.is_folder(match)
+            if _is_wanted(match, re.split(r"[/\\]", match[len(root) :]), is_folder, listing):
+                visit(match, is_folder)
     files = list(candidates.values())
     # A CSV beside Parquet parts is a summary or a manifest more often than it is more rows.
     wanted = {file.format for file in files} & {PARQUET, IPC} or {DELIMITED}
@@ -210,10 +208,25 @@ def _data_files(tree: _LocalTree | _RemoteTree, listing: Listing, watching: bool
     return [file for file in files if file.format in wanted]
 
 
-def _is_wanted(path: str, names: list[str], listing: Listing) -> bool:
+def _folders_between(root: str, paths: list[str]) -> list[str]:
+    folders: set[str] = set()
+    for path in paths:
+        while len(path) > len(root) and (path := os.path.dirname(path)) not in folders:
+            folders.add(path)
+    return sorted(folders)
+
+
+def _is_wanted(path: str, names: list[str], is_folder: bool, listing: Listing) -> bool:
+    """``names`` are the last steps of the path. A partition is wanted whatever its value."""
+    folders = len(names) - (not is_folder)
+    names = [
+        name
+        for step, name in enumerate(names)
+        if "=" not in name[1:] or step >= folders or name[0] == "."
+    ]
     if any(_MARKER.fullmatch(name) for name in names):
         return False
-    if any(_is_hidden(name) for name in names) or _LEFTOVER.search(path):
+    if any(name.startswith((".", "_")) or _LEFTOVER.search(name) for name in names):
         listing.passed_over.append(without_secrets(path))
         return False
     return True

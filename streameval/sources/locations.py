@@ -75,7 +75,8 @@ def reading(name: str, store: Store | None) -> Iterator[None]:
 
 
 def local_stamp(status: os.stat_result) -> str:
-    return f"{status.st_size}:{status.st_mtime_ns}"
+    """Unlike the modification time, the change time cannot be set back."""
+    return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
 
 
 def remote_stamp(info: Mapping[str, Any]) -> str:
@@ -92,6 +93,7 @@ class DataFile:
     stamp: str  # Changes when the file does.
     store: Store | None = None
     format: str = ""
+    identity: str = ""  # Its name with links resolved: the same by whatever path it is reached.
 
     def partition_values(self) -> dict[str, str]:
         """The Hive keys in the file's path. A missing value is empty, as in a CSV cell."""

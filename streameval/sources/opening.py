@@ -74,7 +74,7 @@ def open_columns(data: Any, wanted: Selection, options: FileOptions) -> Source:
         return StreamSource(data, wanted)
     raise InputError(
         "Columns can be named only in a path, a glob, a URL, a table or a stream of batches, "
-        f"not in {'an empty list' if data == [] else type(data).__name__}. "
+        f"not in {type(data).__name__}. "
         "With arrays, pass the labels themselves."
     )
 
@@ -119,7 +119,7 @@ def _open_arrays(
     )
     if wanted.columns and not is_frame(data):
         raise InputError(f"{wanted.columns[0]!r} names a column, but the data is not a table.")
-    if is_frame(data) and not named and not wanted.columns:
+    if is_frame(data) and not named and not wanted.features and wanted.true is None:
         wanted = replace(wanted, features=("*",))  # A frame beside label arrays is the features.
     selection = select_in_table(data, wanted) if wanted.columns else wanted
     columns = {name: get_column(data, name, "The data") for name in selection.columns}

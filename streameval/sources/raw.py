@@ -101,6 +101,8 @@ def as_column(values: Any, name: str) -> RawColumn:
     ):
         return _from_pandas(values)
     if is_from("polars", values, "Series"):
+        if "128" in str(values.dtype):  # Arrow has no integers so wide.
+            return np.array(values.to_list(), object)
         return pa.chunked_array(values)
     if isinstance(values, list | tuple | range):
         return _from_sequence(values, name)
@@ -114,6 +116,8 @@ def as_column(values: Any, name: str) -> RawColumn:
 def _from_pandas(values: Any) -> RawColumn:
     if isinstance(values.dtype, np.dtype):
         return values.to_numpy()
+    if "interval" in str(getattr(values.dtype, "categories", values).dtype):  # As from `pd.cut`.
+        values = values.astype("string")
     try:
         return pa.array(values)
     except (pa.ArrowException, TypeError, OverflowError):  # Mixed categories, or a sparse column.
@@ -124,7 +128,7 @@ def _from_sequence(values: Any, name: str) -> Array:
     # NumPy would round integers beside a float, and spell numbers beside text.
     if len(values) and isinstance(values[0], list | np.ndarray):
         try:
-            return np.asarray(values)
+            return np.asarray(values, object if np.size(values[0]) == 1 else None)
         except ValueError as error:
             raise InputError(f"The rows of {name} differ in length.") from error
     return np.fromiter(values, dtype=object, count=len(values))

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import zlib
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
@@ -23,28 +22,13 @@ ORIGIN = "the stream"
 @dataclass(frozen=True, kw_only=True)
 class _Stream(Piece):
     tables: Callable[[], Iterable[Any]]
-    compare_passes: bool
-    checksums: dict[str, int] = field(default_factory=dict)
 
     def read(self, selection: Selection, *needed: Any) -> Iterator[Batch]:
-        row, checksums = 0, dict.fromkeys(("features", *selection.pred), 0)
+        row = 0
         for table in self.tables():
             raw = RawBatch(ORIGIN, row, raw_columns(table, selection.columns, "A batch"))
-            for batch in check(raw, selection):
-                if self.compare_passes and batch.features is not None:
-                    contents = (batch.features, *(column.per_row().keys for column in batch.pred))
-                    for name, content in zip(checksums, contents, strict=False):
-                        checksums[name] = zlib.crc32(content.tobytes(), checksums[name])
-                yield batch
+            yield from check(raw, selection)
             row += len(raw)
-        # A query may sample, or return its rows in another order, each time that it runs.
-        if any(
-            self.checksums.setdefault(name, value) != value for name, value in checksums.items()
-        ):
-            raise InputError(
-                "The input gave other rows, or another order, when it was read again. "
-                "Give the query an ORDER BY, or write its result to Parquet."
-            )
 
 
 class StreamSource(Source):
@@ -70,18 +54,8 @@ class StreamSource(Source):
         self.selection = resolve(wanted, names, "The stream", loose=False)
 
     def cut(self, run: Mapper, largest_piece: int) -> Layout:
-        compare = self.repeatable and not isinstance(self._data, list | tuple)
-        return Layout(
-            [
-                _Stream(
-                    rows=None,
-                    size=largest_piece,
-                    whole=True,
-                    tables=self._tables,
-                    compare_passes=compare,
-                )
-            ]
-        )
+        piece = _Stream(rows=None, size=largest_piece, whole=True, tables=self._tables)
+        return Layout([piece], computed=self.repeatable)
 
     def _tables(self) -> Iterable[Any]:
         data, columns = self._data, self.selection.columns

@@ -46,7 +46,7 @@ def get_column(table: Any, name: str, origin: str) -> Any:
     if position is None:
         if name not in index_names(table):
             raise no_such_column(name, names, origin)
-        return table.index.get_level_values(name)
+        return table.index if table.index.name == name else table.index.get_level_values(name)
     if isinstance(table, Mapping):
         return list(table.values())[position]
     return table[table.columns[position] if hasattr(table, "iloc") else name]

@@ -136,3 +136,12 @@ def test_moments_past_the_limit_are_refused_before_memory_is_taken():
         patch.setattr("streameval.accumulators.cluster_moments.MOST_VALUES", 1 << 20)
         with pytest.raises(se.InputError, match="clusters times features"):
             se.Moments().update(rows, np.arange(3000))
+
+
+def test_moments_match_columns_by_name():
+    frame = pd.DataFrame({"x": P4[:, 0], "y": [100, 101, 100, 101]})
+    moments = filled(se.Moments, frame, P4_LABELS)
+    moments.update(frame[["y", "x"]], P4_LABELS)
+    assert moments.scores()["calinski_harabasz"].value == close(300)
+    with pytest.raises(se.InputError, match="not 'x', 'y'"):
+        moments.update(frame.rename(columns={"y": "z"}), P4_LABELS)

@@ -86,7 +86,7 @@ def test_a_collection_that_changes_length_between_passes_is_refused():
             meta={"p": int, "x": float},
         )
     )
-    with pytest.raises(se.InputError, match="in one pass and"):
+    with pytest.raises(se.InputError, match="when it was read again"):
         se.evaluate(frame, pred="p", features="x")
 
 

@@ -248,3 +248,24 @@ def test_reset_forgets_the_old_model():
 def test_impossible_options_are_refused_at_the_start(options, message):
     with pytest.raises(se.InputError, match=message):
         se.Monitor(**COLUMNS, **options)
+
+
+def test_a_wrong_clock_in_the_first_batch_makes_nothing_late():
+    monitor = se.Monitor(time="at", window="1h", **COLUMNS)
+    with pytest.warns(se.InputWarning, match="future"):
+        monitor.update(batch(0, 10**8))
+    monitor.update(batch(1, 5))
+    assert monitor.report()["p"].rows == 60
+
+
+def test_drift_is_from_a_large_window_that_shares_no_rows():
+    sliding = se.Monitor(pred="p", window=10, fail_over={"size_drift": 0.99})
+    for cluster in [0] * 20 + [1] * 10:
+        sliding.update({"p": [cluster]})
+    assert [alert.value for alert in sliding.alerts()] == [1]
+    quiet = se.Monitor(pred="p", window=1, min_rows=50)
+    for labels in ([0, 1] * 50, [0], [0, 1] * 50):
+        quiet.update({"p": labels})
+    assert quiet.windows()[-1]["p"]["size_drift"].value == 0
+    with pytest.raises(se.InputError, match="two windows"):
+        se.Monitor(pred="p", window=5, retention=5, fail_over={"size_drift": 0.5})

@@ -276,3 +276,47 @@ def test_a_running_watcher_reports_serves_and_stops(data, tmp_path):
     assert 'streameval_rows{fate="scored",pred="p"} 100.0' in page
     assert 'streameval_score{pred="p",scope="total",score="adjusted_rand"}' in page
     assert 'streameval_alert{pred="p",score="rand",side="under"} 1.0' in page
+
+
+def test_times_from_csv_and_from_partitions_with_the_state_among_the_data(cli, data):
+    (data / "day=2026-01-02").mkdir()
+    (data / "day=2026-01-02" / "a.csv").write_text("p,t,at\n1,1,2026-01-01T05:00:00Z\n")
+    for column, state, start in (
+        ("at", data / "_state", "2026-01-01T05"),
+        ("day", data, "2026-01-02T00"),
+    ):
+        flags = "--pred", "p", "--true", "t", "--time", column, "--window", "1h", "--format", "json"
+        report = cli("watch", data, "--state", state, "--once", *flags).json
+        assert [window["start"][:13] for window in report["windows"]] == [start]
+
+
+def test_links_and_restored_times_fool_no_ledger(data, once, assert_as_score):
+    path = drop(data, 5)
+    once()
+    (data / "latest.parquet").symlink_to(path)
+    assert once("--on-delete", "keep").json["rows"] == 50
+    before = path.stat()
+    drop(data, 5, seed=1)
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert_as_score(once().json)
+
+
+def test_mending_the_first_file_lets_the_others_in(data, once, assert_as_score):
+    write(data / "part-0.parquet", {"t": [0], "p": ["a"], "x": [[0.0, 1.0]]})
+    drop(data, 1)
+    assert once().status == 2
+    drop(data, 0)
+    assert_as_score(once().json)
+
+
+def test_outputs_never_replace_data_and_a_wrong_glob_is_refused(cli, data, once):
+    path = drop(data, 0)
+    content = path.read_bytes()
+    assert (
+        once("--save-state", path).status == cli("score", data, *FLAGS, "--html", path).status == 2
+    )
+    assert path.read_bytes() == content
+    assert (
+        cli("watch", data / "nope" / "*.parquet", "--state", data / "_s", "--once", *FLAGS).status
+        == 2
+    )

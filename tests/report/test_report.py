@@ -115,3 +115,9 @@ def test_long_lists_are_cut_and_marked_but_written_whole(monkeypatch, tmp_path, 
     for table in (result.per_cluster, result.merges):
         assert (table["cluster"].tolist(), table.attrs["truncated"]) == ([99, 98, 97, 96, 95], True)
     assert sorted(pd.read_parquet(tmp_path / "c.parquet")["size"]) == list(range(1, 101))
+
+
+@pytest.mark.parametrize("name", ["clusters", "clusters.parquet"])
+def test_a_labeling_of_one_cluster_has_the_others_columns(name, tmp_path):
+    se.evaluate([0, 1, 5, 6], pred={"k1": [0] * 4, "k2": P4_LABELS}, per_cluster=tmp_path / name)
+    assert pd.read_parquet(tmp_path / name)["silhouette"].isna().tolist() == [True, False, False]

@@ -103,3 +103,29 @@ def test_a_frame_beside_label_arrays(blobs, expected):
 def test_unequal_lengths_are_refused():
     with pytest.raises(se.InputError, match=r"'true' has 9.*'pred' has 10"):
         se.evaluate(pred=da.zeros(10, chunks=3), true=np.zeros(9))
+
+
+def test_labels_that_change_between_passes_are_refused_but_their_order_may(blobs, monkeypatch):
+    frame = dd.from_pandas(pd.DataFrame({"p": blobs["good"], "x": blobs["x"][:, 0]}), 2)
+    refitted = frame.map_partitions(lambda part: part.assign(p=np.random.permutation(part["p"])))
+    with pytest.raises(se.InputError, match="other rows when it was read again"):
+        se.evaluate(refitted, pred="p", features="x")
+    reordered = frame.map_partitions(lambda part: part.sample(frac=1))
+    assert_same(
+        se.evaluate(reordered, pred="p", features="x"), se.evaluate(frame, pred="p", features="x")
+    )
+    monkeypatch.setattr("streameval.engine.runner._LARGEST_PART", 8000)
+    with pytest.raises(se.InputError, match="another order"):
+        se.evaluate(reordered, pred="p", features="x")
+
+
+def test_masks_survive_column_split_chunks():
+    points = da.from_array(np.ma.masked_equal([[0, 1], [2, 3], [4, 5]], 3), (3, 1))
+    assert se.evaluate(points, pred=[0, 0, 1], missing="drop")["pred"].missing_features == 1
+
+
+def test_a_dask_index_is_a_column_and_an_array_has_none():
+    frame = dd.from_pandas(pd.DataFrame({"x": [0, 1, 5]}, pd.Index([0, 0, 1], name="p")), 1)
+    assert se.evaluate(frame, pred="p", true=[1, 1, 0])["p"]["rand"].value == 1
+    with pytest.raises(se.InputError, match="pass the labels themselves"):
+        se.evaluate(np.ones((4, 3)), pred="p")

@@ -38,6 +38,9 @@ SPELLINGS = {
     "spaces and quotes": FRAME.to_csv(index=False, quoting=1).replace(",", ", "),
     "header case": CLEAN.replace("t,p,x", "T,P,X"),
     "line break in a cell": CLEAN.replace(",n\n", ',"a\nb,c"\n'),
+    "appended in another case": FRAME[:2].to_csv(index=False)
+    + FRAME[2:].rename(columns=str.upper).to_csv(index=False),
+    "line break at the very end": CLEAN[:-2] + '"n\n"\n',
     "appended files": FRAME[:2].to_csv(index=False) + "\ufeff" + FRAME[2:].to_csv(index=False),
 }
 
@@ -115,6 +118,9 @@ def test_parts_may_differ_in_layout(tmp_path):
         ("T,P,x,T \n0,0,1,1\n", "several columns for 't'"),
         ("t,p,x\n0,0,1\n0,0,n/a\n", "row 1 .*'n/a' is not a number"),
         ("t;p;x\n0;0;1.234\n0;0;2,5\n", "decimal mark or may group"),
+        ("t,p,x\n0,0,1\nt,p,x,z\n0,0,1,1\n", "Expected 3 columns, got 4"),
+        ("t,p,x\n0,0,1\np,t,x\n0,0,1\n", "in another order"),
+        ('t,p,x,note\n0,0,1,"open\n1,1,2,b', "never closed"),
         ("t\tp\tx\n0\t0\t1,234\n", "decimal mark or may group"),
         ('t,p,x,note\n0,0,1,"open\n1,1,2,b\n', "never closed"),
         ("t,p,x\n" + "0" * (9 << 20), "longer than the limit"),
@@ -133,3 +139,15 @@ def test_the_delimiter_settles_what_the_header_cannot(tmp_path):
         se.evaluate(path, pred="p", true="p")
     assert se.evaluate(path, pred="p", true="p", delimiter=";")["p"].n_clusters == 1
     assert label_result(csv_file(tmp_path, "t p\n0 0\n"), delimiter=" ").rows == 1
+
+
+def test_a_point_beside_another_columns_commas_is_ambiguous(tmp_path):
+    with pytest.raises(se.InputError, match=r"column 'x', row 1 .*point in '1\.100'"):
+        se.evaluate(csv_file(tmp_path, "p;x;y\n0;900;0,5\n1;1.100;1,5\n"), pred="p", features="*")
+
+
+def test_one_column_beside_a_partition(tmp_path):
+    (tmp_path / "t=0").mkdir()
+    csv_file(tmp_path / "t=0", 'p\n0.0\n\n-0.0\n""\n')
+    result = label_result(tmp_path, missing="drop")
+    assert (result.rows, result.missing, result.n_clusters) == (2, 1, 1)

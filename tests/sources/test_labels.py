@@ -87,6 +87,13 @@ def ari(pred, **options):
         pa.DictionaryArray.from_arrays([0, 3, 1, 2, 2, 1, 0], ["a", "b", "c", "a", "unused"]),
         pa.DictionaryArray.from_arrays(PATTERN, [1.0, 2.0, 3.0, 0.5, None]),
         pd.Categorical(spelt(1, "b", 3)),
+        pd.cut(PATTERN, 3),
+        pd.Series(spelt(*(datetime.date(2026, 1, day) for day in (1, 2, 3)))),
+        pa.array(
+            spelt(*(datetime.datetime(9999, 1, 1, 0, 0, 10, micro) for micro in (0, 10, 100)))
+        ),
+        pl.Series(spelt(2**100, 2**100 + 1, 0), dtype=pl.Int128),
+        spelt(["1"], [1], [2**63 + 1]),
         pl.Series(spelt("a", "b", "c"), dtype=pl.Categorical),
         pl.Series(spelt("a", "b", "c")),
     ],

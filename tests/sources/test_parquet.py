@@ -251,3 +251,15 @@ def test_one_huge_row_group_is_read_in_bounded_memory(tmp_path, random):
 
 
 KEPT_ALIVE = []  # Arrow may free a buffer to its pool after the test is over.
+
+
+def test_a_partition_is_data_however_its_value_ends(tmp_path):
+    for value in ("a.crc", "b.tmp", "_SUCCESS"):
+        write(tmp_path / f"p={value}" / "0.parquet", {"t": [0]})
+    assert label_result(tmp_path).rows == label_result(tmp_path / "*" / "*").rows == 3
+
+
+def test_a_glob_from_above_a_delta_table_is_refused(tmp_path):
+    deltalake.write_deltalake(tmp_path / "lake" / "table", pa.table(ROWS), partition_by="t")
+    with pytest.raises(se.InputError, match="Delta table"):
+        label_result(tmp_path / "**" / "*.parquet")
