@@ -13,6 +13,7 @@ from streameval.kernels.compile import Array, inline, kernel
 from streameval.kernels.machine import (
     LANES,
     add_unordered,
+    all_above,
     least,
     lesser,
     load,
@@ -126,8 +127,10 @@ def add_distance_sums(
 @kernel
 def gap_table(targets: Targets) -> Array:
     """Room for the distances from a few rows to every centroid; never all rows by all centroids."""
-    padded = targets.reach.size
-    return np.empty((min(max((1 << 21) // padded // 4, 1), 16) * 4, padded))
+    padded, width = targets.reach.size, targets.anchors.shape[1]
+    # Enough rows to repay fetching the centroids, and otherwise few enough to stay in cache.
+    rows = min(max(_CACHED_VALUES // padded, width // 2), (1 << 21) // padded, 64)
+    return np.empty((max(rows // 4, 1) * 4, padded))
 
 
 @kernel
@@ -156,11 +159,9 @@ def centroid_gaps(rows: Array, residuals: Array, targets: Targets, gaps: Array) 
         own_reach = 0.0
         for j in range(residuals.shape[1]):
             own_reach = add_unordered(own_reach, OFFSET_REACH * residuals[row, j] ** 2)
-        margin = splat(np.inf)
         for start in range(0, reach.size, LANES):
-            margin = lesser(margin, load(gaps, row * reach.size + start) - load(reach, start))
-        for start in range(0, reach.size if least(margin) < own_reach else 0, LANES):
-            if least(load(gaps, row * reach.size + start) - load(reach, start)) >= own_reach:
+            near = load(reach, start) + splat(own_reach)
+            if all_above(load(gaps, row * reach.size + start), near):
                 continue
             for target in range(start, min(start + LANES, len(anchors))):
                 square = 0.0
@@ -184,7 +185,7 @@ def least_sum(gaps: Array, row: int, extras: Array) -> float:
 def first_at(gaps: Array, row: int, extras: Array, lowest: float) -> int:
     """Where ``gaps[row] + extras`` first has its least value."""
     at = 0
-    while least(load(gaps, row * extras.size + at) + load(extras, at)) > lowest:
+    while all_above(load(gaps, row * extras.size + at) + load(extras, at), splat(lowest)):
         at += LANES
     while gaps[row, at] + extras[at] > lowest:
         at += 1
@@ -225,7 +226,7 @@ def worst_overlaps(
                 span = load(scatters, start) + splat(scatters[own])
                 bar = splat(min(max(0.999 * worst**2, 1e-300), 1e20))
                 gap = multiply_add(load(gaps, row * scatters.size + start), bar, splat(0.0))
-                if least(gap - multiply_add(span, span, splat(0.0))) > 0 and turn:
+                if all_above(gap, multiply_add(span, span, splat(0.0))) and turn:
                     continue
                 for other in range(start, min(start + LANES, blur.size)):
                     distance = np.sqrt(gaps[row, other])

@@ -83,6 +83,11 @@ def _fold(builder: Any, vector: Any, combine: Callable[..., Any]) -> Any:
     return values[0]
 
 
+def _all_above(builder: Any, left: Any, right: Any) -> Any:
+    lanes = builder.bitcast(builder.fcmp_ordered(">", left, right), ir.IntType(LANES))
+    return builder.icmp_unsigned("==", lanes, lanes.type(-1))
+
+
 def _prefetch(builder: Any, data: Any, position: Any) -> Any:
     address = _address(builder, data, position, ir.IntType(8))
     read, keep, is_data = _INDEX(0), _INDEX(3), _INDEX(1)
@@ -99,6 +104,7 @@ multiply_add = _instruction(_lanes, lambda b, x, y, z: _lanewise(b, "fmuladd", x
 root = _instruction(_lanes, lambda b, x: _lanewise(b, "sqrt", x))
 magnitude = _instruction(_lanes, lambda b, x: _lanewise(b, "fabs", x))
 lesser = _instruction(_lanes, _lesser)
+all_above = _instruction(types.boolean, _all_above)
 least = _instruction(types.float64, lambda b, x: _fold(b, x, _lesser))
 total = _instruction(types.float64, lambda b, x: _fold(b, x, ir.IRBuilder.fadd))
 _add = _instruction(_lanes, lambda b, x, y: b.fadd(x, y))

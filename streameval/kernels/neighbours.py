@@ -15,7 +15,7 @@ from streameval.kernels.distances import (
     gap_table,
     least_sum,
 )
-from streameval.kernels.machine import LANES, least, load
+from streameval.kernels.machine import LANES, all_above, load, splat
 
 _SLACK = 1 + 1e-8  # Far above the rounding in a bound, and too small to cost any pruning.
 
@@ -102,7 +102,9 @@ def list_candidates(
             at += 1
             ceiling = least_sum(gaps, row, extras) * _SLACK
             for start in range(0, count, LANES):
-                if least(load(gaps, row * blur.size + start) - load(blur, start)) > ceiling:
+                if all_above(
+                    load(gaps, row * blur.size + start) - load(blur, start), splat(ceiling)
+                ):
                     continue
                 for cluster in range(start, min(start + LANES, count)):
                     gap = gaps[row, cluster]

@@ -58,7 +58,7 @@ def test_clusters_by_silhouette_and_size(report):
 
 
 def test_fifty_thousand_clusters_show_the_largest_and_the_worst(random):
-    true = np.append(np.arange(150_000) // 3, np.arange(20).repeat(10))
+    true = np.append(np.arange(100_000) // 2, np.arange(20).repeat(10))
     pred = np.where(true == 40_001, 40_000, true)
     points = true + random.random(len(true)) / 10
     result = se.evaluate(points, pred=pred, true=true, details=True, distance="sqeuclidean")["pred"]
