@@ -1,5 +1,7 @@
 """Awkward layouts, and CSV."""
 
+from functools import partial
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
@@ -8,7 +10,7 @@ from sklearn import metrics as sk
 
 import streameval as se
 from benchmarks import data
-from benchmarks.harness import agree, command, judge, race, sql, timed
+from benchmarks.harness import agree, command, judge, race, sql
 from benchmarks.labels import check_against_cells, count_with_duckdb
 
 
@@ -36,15 +38,13 @@ def small_files(count):
 
 def many_files():
     """10,000 files of 1,000 rows against 1,000 such files"""
-    seconds = []
-    for count in (1000, 10_000):
-        folder = small_files(count)
-        took, report = timed(
-            f"{count:,} files", lambda f=folder: se.evaluate(f, pred="pred", true="true")
-        )
+    folders = {f"{count:,} files": small_files(count) for count in (1000, 10_000)}
+    runs = race(
+        {name: partial(se.evaluate, f, pred="pred", true="true") for name, f in folders.items()}
+    )
+    for folder, (_, report) in zip(folders.values(), runs, strict=True):
         check_against_cells(report["pred"], count_with_duckdb(folder))
-        seconds.append(took)
-    judge("10,000 files / 1,000", seconds[1] / seconds[0], at_most=12)
+    judge("10,000 files / 1,000", runs[1][0] / runs[0][0], at_most=12)
 
 
 def _csv(text):

@@ -102,15 +102,12 @@ def exact_million():
 
 def _fifty_million(name, target, **options):
     folder = data.blobs(5 * 10**7, 16, 50)
-    (ours, report), (floor, _) = race(
-        {
-            "streameval": lambda: se.evaluate(
-                folder, pred="pred", features="x", metrics="silhouette", **options
-            ),
-            "decoding once": lambda: decode(folder, ["pred", "x"], 1 << 15),
-        },
-        3,
-    )
+    options |= {"pred": "pred", "features": "x", "metrics": "silhouette"}
+    runners = {  # Decoding goes first, which brings the files into the page cache.
+        "decoding once": lambda: decode(folder, ["pred", "x"], 1 << 15),
+        "streameval": lambda: se.evaluate(folder, **options),
+    }
+    (floor, _), (ours, report) = race(runners, 3)
     judge(f"streameval / decoding, {name}", ours / floor, at_most=target)
     judge("passes", report.passes)
     return folder, report["pred"]["silhouette"]

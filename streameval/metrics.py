@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from streameval.engine import drop_in
+from streameval.engine.drop_in_silhouette import distance_named, mean_silhouette, row_silhouettes
 from streameval.errors import InputError
 from streameval.kernels.compile import Array
 from streameval.scores.pair_scores import pair_confusion
@@ -147,14 +148,12 @@ def silhouette_score(
     With ``sample_size``, that many random rows are scored against *all* rows, which is unbiased;
     scikit-learn scores them against each other.
     """
-    return drop_in.mean_silhouette(
-        X, labels, drop_in.distance_named(metric, kwds), sample_size, random_state
-    )
+    return mean_silhouette(X, labels, distance_named(metric, kwds), sample_size, random_state)
 
 
 def silhouette_samples(X: Any, labels: Any, *, metric: str = "euclidean", **kwds: Any) -> Array:
     """Each row's silhouette. -1 to 1, and 0 for a row that is alone in its cluster."""
-    return drop_in.row_silhouettes(X, labels, drop_in.distance_named(metric, kwds))
+    return row_silhouettes(X, labels, distance_named(metric, kwds))
 
 
 def calinski_harabasz_score(X: Any, labels: Any) -> float:

@@ -2,52 +2,38 @@
 
 from __future__ import annotations
 
-import math
-import numbers
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from streameval.accumulators.census import Depth, take_census
-from streameval.accumulators.clustering import Clustering
 from streameval.accumulators.policy import Policy
 from streameval.accumulators.public import whole_counts
 from streameval.accumulators.rows import Rows
 from streameval.accumulators.summary import Excluded, Subject
 from streameval.engine.first_pass import FirstPass, first_pass
 from streameval.engine.job import Job
-from streameval.engine.later_passes import SilhouetteOptions, find_silhouettes, in_silhouette_space
+from streameval.engine.later_passes import SilhouetteOptions
 from streameval.engine.runner import Runner
-from streameval.engine.sampled_silhouette import Sampler, plan_draw
 from streameval.engine.scan import Scan
-from streameval.errors import InputError, some_of
+from streameval.errors import InputError
 from streameval.kernels.compile import Array
-from streameval.kernels.moments import LARGEST_FEATURE
-from streameval.scores.feature_scores import too_few_or_many
 from streameval.scores.profile import Profile
 from streameval.scores.table import SCORES, Settings
-from streameval.silhouette.matrices import SparsePoints, from_distances
-from streameval.silhouette.values import DISTANCES, Scored
-from streameval.sources.arrays import ORIGIN, ArraySource, is_lazy
-from streameval.sources.batch import Batch, Selection, check
+from streameval.sources.arrays import ArraySource, is_lazy
+from streameval.sources.batch import Selection
 from streameval.sources.labels import Labels
-from streameval.sources.raw import RawBatch, as_column, is_from
-from streameval.sources.tables import check_lengths, column_names, get_column, is_frame
+from streameval.sources.tables import column_names, get_column, is_frame
 
-_POLICY = Policy(noise_label=None)
-_ALIASES = {"l2": "euclidean", "l1": "manhattan", "cityblock": "manhattan"}
-_MINKOWSKI = {1: "manhattan", 2: "euclidean"}
+PLAIN = Policy(noise_label=None)
 _SORT_RANK: dict[type, int] = {str: 1, bytes: 2}  # Numbers first.
-_WIDEST_DENSIFIED = 128
-_DISTANCES_AT_ONCE = 1 << 22
 
 
 @contextmanager
-def _scanning(pred: Any, true: Any = None, X: Any = None) -> Iterator[Scan]:
+def scanning(pred: Any, true: Any = None, X: Any = None) -> Iterator[Scan]:
     columns = {"labels": pred} if true is None else {"labels_pred": pred, "labels_true": true}
     selection = Selection((*columns,)[:1], None if true is None else "labels_true", lenient=True)
     if X is not None:
@@ -64,8 +50,8 @@ def _scanning(pred: Any, true: Any = None, X: Any = None) -> Iterator[Scan]:
 def _count(labels_true: Any, labels_pred: Any, keep_table: bool) -> FirstPass:
     if labels_true is None:
         raise InputError("labels_true must be an array with one entry per row, not None.")
-    with _scanning(labels_pred, labels_true) as scan:
-        return first_pass(scan, Subject.of(scan.selection, _POLICY), Depth.SIZES, {}, keep_table)
+    with scanning(labels_pred, labels_true) as scan:
+        return first_pass(scan, Subject.of(scan.selection, PLAIN), Depth.SIZES, {}, keep_table)
 
 
 def profile_of(labels_true: Any, labels_pred: Any) -> Profile:
@@ -82,7 +68,7 @@ def profile_of_matrix(contingency: Any) -> Profile:
         tuple(Labels(axis.astype(np.int64)) for axis in matrix.coords), whole_counts(matrix.data)
     )
     occupied = cells.take(np.flatnonzero(cells.weights)).combined()
-    return take_census(occupied, _POLICY, Depth.SIZES)[0].profile
+    return take_census(occupied, PLAIN, Depth.SIZES)[0].profile
 
 
 def label_score(name: str, profile: Profile, settings: Settings) -> float:
@@ -108,173 +94,15 @@ def _sorted_codes(labels: Labels) -> Array:
 
 
 def feature_score(name: str, X: Any, labels: Any) -> float:
-    with _scanning(labels, X=_as_matrix(X)) as scan:
-        job = Job([SCORES[name]], Settings(), _POLICY, SilhouetteOptions())
+    with scanning(labels, X=as_matrix(X)) as scan:
+        job = Job([SCORES[name]], Settings(), PLAIN, SilhouetteOptions())
         score = job.run(scan, Excluded())["labels"][name]
     if score.value is None:
         raise InputError(score.note)
     return score.value
 
 
-def _as_matrix(X: Any) -> Any:
+def as_matrix(X: Any) -> Any:
     if X is None:
         raise InputError("X must be a matrix of features, not None.")
     return X
-
-
-def distance_named(metric: Any, options: dict[str, Any]) -> str:
-    """One of our distances, or "precomputed"."""
-    options = {
-        name: value for name, value in options.items() if name not in ("n_jobs", "working_memory")
-    }
-    if metric == "minkowski":
-        metric = _MINKOWSKI.get(options.pop("p", 2), metric)
-    known = [*DISTANCES, "precomputed", *_ALIASES]
-    if not isinstance(metric, str) or metric not in known:
-        raise InputError(
-            f"metric must be one of {some_of(known)}, or 'minkowski' with p 1 or 2; not {metric!r}."
-        )
-    if options:
-        raise InputError(f"The {metric} distance takes no option {some_of(options)}.")
-    return _ALIASES.get(metric, metric)
-
-
-def _check_cluster_count(clusters: int, rows: int) -> None:
-    if undefined := too_few_or_many(clusters, rows):
-        raise InputError(undefined.note)
-
-
-def _needs_matrix_path(X: Any, distance: str) -> bool:
-    sparse = is_from("scipy.sparse", X, "sparray", "spmatrix")
-    return distance == "precomputed" or (sparse and X.shape[1] > _WIDEST_DENSIFIED)
-
-
-def _clustering(scan: Scan, folds: dict[Any, Any]) -> tuple[Clustering, dict[Any, Any]]:
-    first = first_pass(scan, Subject.of(scan.selection, _POLICY), Depth.SIZES, folds)
-    clustering = Clustering.of(first.summary.moments[0], _POLICY)
-    _check_cluster_count(len(clustering.centroids), clustering.centroids.rows)
-    return clustering, first.states
-
-
-def _keep_values(place: tuple[int, int], batch: Batch, scored: dict[int, Scored]) -> Array:
-    return scored[0].values
-
-
-def row_silhouettes(X: Any, labels: Any, distance: str) -> Array:
-    if _needs_matrix_path(X, distance):
-        values = _matrix_silhouettes(X, labels, distance)
-    else:
-        with _scanning(labels, X=_as_matrix(X)) as scan:
-            options = SilhouetteOptions(distance, "exact")
-            clustering, states = _clustering(scan, options.first_pass_folds(scan, _POLICY))
-            values = np.concatenate(
-                find_silhouettes(scan, [clustering], options, states, sink=_keep_values).emitted
-            )
-    return values.astype(np.float32) if getattr(X, "dtype", None) == np.float32 else values
-
-
-def mean_silhouette(
-    X: Any, labels: Any, distance: str, sample_size: int | None, random_state: Any
-) -> float:
-    if sample_size is not None and (
-        not isinstance(sample_size, numbers.Integral) or sample_size < 1
-    ):
-        raise InputError(f"sample_size must be a whole number from 1 up, not {sample_size!r}.")
-    seed = 0 if sample_size is None else _seed_from(random_state)
-    if _needs_matrix_path(X, distance):
-        return float(_matrix_silhouettes(X, labels, distance, sample_size, seed).mean())
-    with _scanning(labels, X=_as_matrix(X)) as scan:
-        options = SilhouetteOptions(distance, "exact")
-        folds = options.first_pass_folds(scan, _POLICY)
-        if sample_size is None or sample_size >= (scan.rows or 0):
-            clustering, states = _clustering(scan, folds)
-            return float(find_silhouettes(scan, [clustering], options, states).scores[0])
-        folds["sample"] = plan_draw(seed, max(int(sample_size), 64), -1.0, scan.rows)
-        clustering, states = _clustering(scan, folds)
-        sampler = Sampler(
-            scan,
-            in_silhouette_space([clustering], distance, states),
-            distance,
-            seed,
-            states["sample"],
-        )
-        (sampled,) = sampler.sampled
-        while len(sampled.exact) < sample_size:
-            sampler.score_more(sample_size - len(sampled.exact))
-        return math.fsum(sampled.exact) / sample_size
-
-
-def _seed_from(random_state: Any) -> int:
-    if random_state is None or isinstance(random_state, np.random.RandomState):
-        # None means NumPy's global state, as it does to scikit-learn.
-        return int((random_state or np.random).randint(2**31))
-    return SilhouetteOptions(seed=random_state).seed
-
-
-def _matrix_silhouettes(
-    X: Any, labels: Any, distance: str, sample_size: int | None = None, seed: int = 0
-) -> Array:
-    codes = _codes_of(labels)
-    counts = np.bincount(codes)
-    _check_cluster_count(len(counts), len(codes))
-    if distance != "precomputed":
-        largest = float(np.abs(X.tocsr().data).max(initial=0))
-        if largest and not 1 / LARGEST_FEATURE <= largest <= LARGEST_FEATURE:
-            raise InputError("X holds NaN or infinity, or its squares would not fit a float.")
-        distances_from = SparsePoints(X, distance).distances
-    else:
-        X = (
-            X
-            if is_lazy(X) and not is_frame(X)
-            else X.tocsr()
-            if hasattr(X, "tocsr")
-            else np.asarray(X)
-        )
-        if X.shape != (len(codes), len(codes)):
-            raise InputError(
-                f"Precomputed distances must be {len(codes)} by {len(codes)}, not {X.shape}."
-            )
-        distances_from = partial(_precomputed_rows, X)
-    check_lengths({"X": X.shape[0], "labels": len(codes)})
-    queries = np.arange(len(codes))
-    if sample_size is not None and sample_size < len(codes):
-        queries = np.sort(
-            np.random.default_rng(seed).choice(len(codes), sample_size, replace=False)
-        )
-    blocks = np.array_split(
-        queries, min(math.ceil(len(queries) * len(codes) / _DISTANCES_AT_ONCE), len(queries))
-    )
-    with Runner(use_active=False) as runner:
-        scored = runner.map(
-            "silhouette",
-            lambda rows: from_distances(distances_from(rows), rows, codes, counts),
-            blocks,
-        )
-    return np.concatenate(scored)
-
-
-def _codes_of(labels: Any) -> Array:
-    """A matrix has a column for every row, so the labels fit in memory too."""
-    column = as_column(labels.compute() if is_lazy(labels) else labels, "labels")
-    batches = check(RawBatch(ORIGIN, 0, {"labels": column}), Selection(("labels",), lenient=True))
-    return (
-        Labels.concat([Labels.of([]), *(batch.pred[0].per_row() for batch in batches)])
-        .group()[0]
-        .copy()
-    )
-
-
-def _precomputed_rows(matrix: Any, rows: Array) -> Array:
-    block = matrix[rows]
-    block = np.array(block.toarray() if hasattr(block, "toarray") else block)
-    if block.dtype.kind not in "biuf" or not np.isfinite(block).all() or (block < 0).any():
-        raise InputError("Precomputed distances must be finite numbers, and not negative.")
-    diagonal = np.arange(len(rows)), rows
-    rounding = 100 * np.finfo(block.dtype).eps if block.dtype.kind == "f" else 0
-    if (block[diagonal] > rounding * block.max(axis=1)).any():
-        raise InputError(
-            "The precomputed distance matrix contains non-zero elements on the diagonal. "
-            "Use np.fill_diagonal(X, 0)."
-        )
-    block[diagonal] = 0
-    return block

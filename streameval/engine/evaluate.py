@@ -6,7 +6,7 @@ import os
 import time
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any, TypeAlias
 
 from streameval.accumulators.policy import Policy
@@ -78,38 +78,29 @@ def evaluate(
     (1.0, 0.8997)
     """
     started = time.monotonic()
-    policy, settings = (
-        Policy(missing, noise, true_noise, noise_label),
-        Settings(average_method, beta),
-    )
+    policy = Policy(missing, noise, true_noise, noise_label)
+    settings = Settings(average_method, beta)
     sampling = SilhouetteOptions(distance, silhouette, tolerance, seed)
     files = FileOptions(storage_options or {}, Delimited(delimiter, encoding))
     runner = Runner(client, workers, memory_limit, temp_dir, progress)
-    keys = _join_keys(true_data, true, on, true_on)
-    ids = _id_columns(id, per_row, silhouette, keys[0])
-    base = Selection(keys=keys[0], extras=ids, allow_missing=missing != "error")
-    sources = [open_input(data, pred, None if keys[0] else true, features, base, files)]
-    if keys[0]:
+    keys, true_keys = _join_keys(true_data, true, on, true_on)
+    ids = _id_columns(id, per_row, silhouette, keys)
+    base = Selection(keys=keys, extras=ids, allow_missing=missing != "error")
+    sources = [open_input(data, pred, None if keys else true, features, base, files)]
+    if keys:
         truth = Selection(
-            true=one_name("true", true), keys=keys[1], allow_missing=base.allow_missing
+            true=one_name("true", true), keys=true_keys, allow_missing=base.allow_missing
         )
         sources.append(open_columns(true_data, truth, files))
     definitions = choose_scores(
         metrics, truth=true is not None, features=bool(sources[0].selection.features)
     )
     if per_row is not None:
-        _check_per_row(sources[0], joined=bool(keys[0]))
+        _check_per_row(sources[0], joined=bool(keys))
         definitions = list(dict.fromkeys([*definitions, SCORES["silhouette"]]))
         sampling = replace(sampling, method="exact")
     paths = [file.path for source in sources for file in source.files]
-    outputs = [
-        os.path.realpath(path) for path in (per_row, per_cluster, save_state) if path is not None
-    ]
-    if len(set(outputs)) < len(outputs):
-        raise InputError("per_row, per_cluster and save_state each need a path of their own.")
-    if save_state is not None:
-        check_writable(save_state)
-        refuse_overwriting(save_state, paths)
+    _check_outputs(per_row, per_cluster, save_state, paths)
     with ExitStack() as resources:
         rows_out, clusters_out = (
             None if path is None else resources.enter_context(parquet_output(path, paths))
@@ -128,19 +119,9 @@ def evaluate(
         results = job.run(scan, excluded)
     run = {"data": sources[0].title, **Subject.of(scan.selection, policy).options()}
     if truth_scan:
-        run |= {"true_data": sources[1].title, "on": list(keys[0])}
-    if SCORES["silhouette"] in definitions:
-        run |= {
-            "distance": distance,
-            "silhouette": sampling.method,
-            "tolerance": tolerance,
-            "seed": seed,
-        }
-    run |= {
-        "average_method": average_method,
-        "beta": beta,
-        "seconds": round(time.monotonic() - started, 2),
-    }
+        run |= {"true_data": sources[1].title, "on": list(keys)}
+    run |= asdict(settings) | (asdict(sampling) if SCORES["silhouette"] in definitions else {})
+    run["seconds"] = round(time.monotonic() - started, 2)
     unmatched_true = excluded.unmatched_true if truth_scan else None
     return Report(results, len(sources[0].files), scan.passes, unmatched_true, run)
 
@@ -181,6 +162,17 @@ def _id_columns(
             f"per_row writes a column {clash.pop()!r} itself. Use an id of another name."
         )
     return ids or keys
+
+
+def _check_outputs(
+    per_row: Path | None, per_cluster: Path | None, save_state: Path | None, inputs: list[str]
+) -> None:
+    given = [path for path in (per_row, per_cluster, save_state) if path is not None]
+    if len({os.path.realpath(path) for path in given}) < len(given):
+        raise InputError("per_row, per_cluster and save_state each need a path of their own.")
+    if save_state is not None:
+        check_writable(save_state)
+        refuse_overwriting(save_state, inputs)
 
 
 def _check_per_row(source: Source, joined: bool) -> None:

@@ -11,9 +11,10 @@ import numpy as np
 
 from streameval.accumulators.clustering import Clustering
 from streameval.accumulators.rows import Rows
+from streameval.engine.folds import run_fold
 from streameval.engine.graph import Graph, merge_states
 from streameval.engine.progress import Meter
-from streameval.engine.scan import Scan, regrouped, run_fold
+from streameval.engine.scan import Scan, regrouped
 from streameval.kernels.compile import Array
 from streameval.silhouette.blocks import QueryBlock
 from streameval.silhouette.linear import from_moments

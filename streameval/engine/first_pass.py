@@ -14,9 +14,10 @@ from typing import Any
 from streameval.accumulators.census import Census, Depth, take_census
 from streameval.accumulators.rows import Rows
 from streameval.accumulators.summary import Subject, Summary, truth_of
+from streameval.engine.folds import Fold
 from streameval.engine.graph import Graph
 from streameval.engine.partitioned import count_partitioned
-from streameval.engine.scan import Fold, Scan
+from streameval.engine.scan import Scan
 from streameval.engine.witness import Witnessing
 from streameval.errors import InputError
 from streameval.sources.batch import Batch

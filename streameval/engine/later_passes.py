@@ -14,8 +14,9 @@ from streameval.accumulators.cluster_moments import ClusterMoments
 from streameval.accumulators.clustering import Clustering
 from streameval.accumulators.policy import Policy
 from streameval.engine.exact_silhouette import Sink, blocked_sums, linear_sums
+from streameval.engine.folds import Fold
 from streameval.engine.sampled_silhouette import Sampled, Sampler, first_draw
-from streameval.engine.scan import Fold, Scan
+from streameval.engine.scan import Scan
 from streameval.errors import InputError, check_choice
 from streameval.kernels.compile import Array
 from streameval.kernels.moments import add_distances

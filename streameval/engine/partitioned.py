@@ -13,9 +13,10 @@ from typing import Any
 from streameval.accumulators.census import PRED, TRUE, Census, Depth, measure, settle, thin_parts
 from streameval.accumulators.rows import Rows
 from streameval.accumulators.summary import Subject, truth_of
+from streameval.engine.folds import Fold, Together
 from streameval.engine.graph import Graph
 from streameval.engine.progress import Meter
-from streameval.engine.scan import Fold, Scan, Together
+from streameval.engine.scan import Scan
 from streameval.engine.shuffle import FEWEST_SENDERS, Parcel, Shuffle, buckets_of
 from streameval.sources.base import piece_size
 from streameval.sources.batch import Batch

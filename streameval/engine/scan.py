@@ -1,19 +1,17 @@
-"""Passes over an input: its pieces grouped into tasks, and folds run over their batches."""
+"""Passes over an input: a task for each part, and a tree that merges their states."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import islice
-from typing import Any, Protocol
+from typing import Any
 
-import numpy as np
-import pyarrow as pa
 from dask.task_spec import TaskRef
 
 from streameval.accumulators.rows import Rows
+from streameval.engine.folds import Fold, Together, run_fold
 from streameval.engine.graph import Graph
+from streameval.engine.parts import Part, group_pieces
 from streameval.engine.progress import Meter
 from streameval.engine.runner import Runner
 from streameval.engine.witness import Witness
@@ -21,78 +19,7 @@ from streameval.sources.base import Layout, Piece, Source, piece_size
 from streameval.sources.batch import Batch, Selection
 
 _LARGEST_PIECE = 64 << 20
-_PIECES_PER_PART = 256  # Opening a small file costs more than its rows do.
 _LARGEST_HELD_BATCH = 16 << 20
-
-
-class Fold(Protocol):
-    """What a pass computes. States merge by ``graph.merge_states``."""
-
-    def start(self) -> Any: ...
-
-    def add(self, state: Any, batch: Batch) -> None: ...
-
-
-@dataclass(frozen=True)
-class Together:
-    """Several folds in one pass."""
-
-    folds: Mapping[Any, Fold]
-
-    def start(self) -> dict[Any, Any]:
-        return {key: fold.start() for key, fold in self.folds.items()}
-
-    def add(self, state: dict[Any, Any], batch: Batch) -> None:
-        for key, fold in self.folds.items():
-            fold.add(state[key], batch)
-
-
-def run_fold(batches: Iterator[Batch], fold: Fold) -> Any:
-    state = fold.start()
-    for batch in batches:
-        fold.add(state, batch)
-    return state
-
-
-@dataclass(frozen=True)
-class Part:
-    """What one task reads."""
-
-    pieces: tuple[Piece, ...]
-    witness: Witness | None = None  # From the first pass.
-    in_order: bool = False  # Whether the rows must also keep their order.
-
-    @property
-    def rows(self) -> int | None:
-        counts = [piece.rows for piece in self.pieces]
-        if self.witness is not None:
-            return self.witness.rows
-        return None if None in counts else sum(count or 0 for count in counts)
-
-    def read(
-        self, selection: Selection, locate: bool, meter: Meter, needed: Sequence[Any]
-    ) -> Iterator[Batch]:
-        values, seen = (
-            iter(needed),
-            Witness(self.witness is not None and self.witness.fingerprinted),
-        )
-        for piece in self.pieces:
-            for batch in piece.read(selection, *islice(values, len(piece.needs))):
-                seen.see(batch)
-                yield _located(batch, piece) if locate else batch
-                meter(batch.rows)
-        if self.witness is not None:
-            self.witness.confirm(seen, self.in_order)
-
-
-def _located(batch: Batch, piece: Piece) -> Batch:
-    """Add where each row lies, for output that has no id to go by."""
-    extras = {"row": pa.array(np.arange(batch.first_row, batch.first_row + batch.rows))}
-    if piece.has_parts:
-        extras = {
-            "file": pa.repeat(pa.scalar(batch.origin, pa.large_string()), batch.rows)
-        } | extras
-    return replace(batch, extras=extras)
 
 
 def _read_part(
@@ -105,24 +32,6 @@ def _read_part(
 ) -> Any:
     needs = sum(len(piece.needs) for piece in part.pieces)
     return function(part.read(selection, locate, meter, rest[:needs]), *rest[needs:])
-
-
-@dataclass(frozen=True, kw_only=True)
-class _Share(Piece):
-    """Every n-th stripe of the rows of a piece that is too large to hold and cannot be cut."""
-
-    piece: Piece
-    index: int
-    shares: int
-
-    def read(self, selection: Selection, *needed: Any) -> Iterator[Batch]:
-        stripe = max(self.size // 256, 1)
-        for batch in self.piece.read(selection, *needed):
-            first, stop = batch.first_row, batch.first_row + batch.rows
-            for start in range(first - first % stripe, stop, stripe):
-                if start // stripe % self.shares == self.index:
-                    rows = np.arange(max(start, first), min(start + stripe, stop))
-                    yield replace(batch.take(rows - first), first_row=int(rows[0]))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -188,29 +97,7 @@ class Scan:
 
     def group(self, size: int, strict: bool = False) -> None:
         """Make parts of about ``size`` bytes. ``strict`` shares out pieces that are much larger."""
-        self.parts = []
-        waiting: list[Piece] = []
-        for whole in self.layout.pieces:
-            shares = math.ceil(whole.size / size / 1.5) if strict and not whole.whole else 1
-            for index in range(max(shares, 1)):
-                piece = whole
-                if shares > 1:
-                    piece = _Share(
-                        rows=None,
-                        size=size,
-                        needs=whole.needs,
-                        has_parts=whole.has_parts,
-                        piece=whole,
-                        index=index,
-                        shares=shares,
-                    )
-                held = sum(other.size for other in waiting)
-                full = held + piece.size / 2 > size or len(waiting) == _PIECES_PER_PART
-                if waiting and (full or piece.whole or shares > 1):
-                    self.parts.append(Part(tuple(waiting)))
-                    waiting = []
-                waiting.append(piece)
-        self.parts.append(Part(tuple(waiting)))
+        self.parts = group_pieces(self.layout.pieces, size, strict)
 
     def expect(self, witnesses: Sequence[Witness]) -> None:
         """Note what every later pass must find again."""

@@ -70,8 +70,15 @@ def add_at(totals: Array, codes: Array, amounts: Array | None) -> None:
         totals[np.uint64(codes[row])] += 1 if amounts is None else amounts[row]
 
 
+def by_cluster(codes: Array, clusters: int) -> tuple[Array, Array]:
+    """Where each cluster starts, and the rows in cluster order. Negative codes are left out."""
+    bounds, order = np.zeros(clusters + 1, np.int64), np.empty(len(codes), np.int64)
+    _sort_by_code(codes, bounds, order)
+    return bounds, order[: bounds[-1]]
+
+
 @kernel
-def sort_by_code(codes: Array, bounds: Array, order: Array) -> None:
+def _sort_by_code(codes: Array, bounds: Array, order: Array) -> None:
     """A stable counting sort that leaves out negative codes. ``bounds`` starts as zeros."""
     for code in codes:
         if code >= 0:

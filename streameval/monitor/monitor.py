@@ -12,7 +12,7 @@ from streameval.accumulators.policy import Policy
 from streameval.accumulators.public import Accumulator
 from streameval.accumulators.saved import Saved
 from streameval.accumulators.summary import Subject, Summary
-from streameval.engine.scan import run_fold
+from streameval.engine.folds import run_fold
 from streameval.errors import InputError
 from streameval.monitor.batch_ids import BatchIds
 from streameval.monitor.share import Share, SplitByTime

@@ -8,10 +8,11 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
+from streameval.engine.folds import run_fold
 from streameval.engine.graph import Graph
+from streameval.engine.parts import Part
 from streameval.engine.progress import Meter
 from streameval.engine.runner import Runner
-from streameval.engine.scan import Part, run_fold
 from streameval.errors import InputError
 from streameval.monitor.share import Share, SplitByTime
 from streameval.sources.batch import Selection

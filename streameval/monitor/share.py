@@ -12,8 +12,8 @@ import numpy as np
 from streameval.accumulators.saved import Saved
 from streameval.accumulators.summary import Excluded, Subject, Summary
 from streameval.kernels.compile import Array
+from streameval.kernels.counting import by_cluster
 from streameval.monitor.windowing import Windowing
-from streameval.silhouette.shapes import by_cluster
 from streameval.sources.batch import Batch, locating
 from streameval.sources.raw import BadColumnError
 from streameval.sources.times import NO_TIME, read_times

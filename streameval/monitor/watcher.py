@@ -133,7 +133,7 @@ class Watcher:
     ) -> Iterator[DataFile]:
         for file in files:
             stamp, when, problem = self._refused.get(file.name, ("", 0.0, Problem("")))
-            if stamp == file.stamp and time.time() - when < _PATIENCE:
+            if stamp == file.stamp and not problem.unfinished and time.time() - when < _PATIENCE:
                 problems.append((file, problem))
             elif not self._settled and isinstance(
                 found := attempt(self._settle_columns, file), Problem

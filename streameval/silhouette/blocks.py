@@ -12,9 +12,9 @@ import numpy as np
 
 from streameval.accumulators.clustering import Clustering, Membership
 from streameval.kernels.compile import Array, frozen
+from streameval.kernels.counting import by_cluster
 from streameval.kernels.distances import add_distance_sums
 from streameval.kernels.neighbours import list_candidates, pick_nearest
-from streameval.silhouette.shapes import by_cluster
 from streameval.silhouette.values import Scored, silhouettes
 from streameval.sources.batch import Batch
 

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from streameval.kernels.compile import Array, frozen
+from streameval.kernels.counting import by_cluster
 from streameval.kernels.sparse import sparse_distances
-from streameval.silhouette.shapes import by_cluster
 from streameval.silhouette.values import silhouettes
 
 

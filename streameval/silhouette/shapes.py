@@ -12,20 +12,13 @@ import numpy as np
 
 from streameval.accumulators.clustering import Clustering
 from streameval.kernels.compile import Array
-from streameval.kernels.counting import sort_by_code
+from streameval.kernels.counting import by_cluster
 from streameval.kernels.moments import add_shapes
 from streameval.scores.centroids import Centroids
 from streameval.sources.batch import Batch
 
 _VALUES_AT_ONCE = 1 << 22
 _ROUNDING = 1e-9
-
-
-def by_cluster(codes: Array, clusters: int) -> tuple[Array, Array]:
-    """Where each cluster starts, and the rows in cluster order. Negative codes are left out."""
-    bounds, order = np.zeros(clusters + 1, np.int64), np.empty(len(codes), np.int64)
-    sort_by_code(codes, bounds, order)
-    return bounds, order[: bounds[-1]]
 
 
 def worst_shapes(centroids: Centroids) -> Array:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import datetime
 import decimal
 import numbers
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
@@ -152,8 +152,12 @@ def _as_dictionary(values: pa.Array) -> tuple[pa.Array, Array] | None:
 
 
 def _from_untyped(raw: Untyped) -> LabelColumn:
-    distinct, indices = _as_dictionary(raw.cells) or (raw.cells, None)
+    # Parsing a short integer is quicker than looking it up.
+    numeric = raw.cells[0].as_py().lstrip("-").isdigit()
+    distinct, indices = (None if numeric else _as_dictionary(raw.cells)) or (raw.cells, None)
     labels = _parse_untyped(*text_buffers(distinct), "." if raw.delimiter == "," else ",")
+    if indices is None and not len(labels.words):
+        return replace(_from_integers(labels.keys, None), kind=None)
     missing = labels.find(missing_label())[:1].tolist() if len(labels.words) else []
     if missing and indices is not None:
         missing = [int((indices == missing[0]).argmax())]

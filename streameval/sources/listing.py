@@ -13,13 +13,11 @@ from typing import Any
 from streameval.errors import InputError, some_of
 from streameval.sources.locations import (
     DataFile,
-    Store,
-    local_stamp,
     reading,
-    remote_stamp,
     without_secrets,
 )
 from streameval.sources.names import is_pattern
+from streameval.sources.trees import LocalTree, RemoteTree, Tree
 
 PARQUET, IPC, DELIMITED = "Parquet", "Arrow IPC", "CSV"
 _FORMATS = {
@@ -29,7 +27,8 @@ _FORMATS = {
 }
 _MAGIC = {b"PAR1": PARQUET, b"ARRO": IPC, b"\xff\xff\xff\xff": IPC}
 _MARKER = re.compile(
-    r"\.streameval-\w+\.tmp|_SUCCESS|_(common_)?metadata|_temporary|_(committed|started)_.*|.*\.crc|\.DS_Store|.*\$folder\$"
+    r"_SUCCESS|_(common_)?metadata|_temporary|_(committed|started)_.*|.*\.crc|"
+    r"\.streameval-\w+\.tmp|\.DS_Store|.*\$folder\$"
 )
 _LEFTOVER = re.compile(r"(\.(tmp|temp|part|partial|bak|inprogress)|\._COPYING_|~)$", re.IGNORECASE)
 _TABLE_LOGS = {
@@ -44,10 +43,12 @@ class Listing:
     files: list[DataFile] = field(default_factory=list)
     passed_over: list[str] = field(default_factory=list)
     unfinished: list[str] = field(default_factory=list)
+    looked_above: dict[str, str] = field(default_factory=dict)  # By folder, a warning or nothing.
 
     def warnings(self) -> Iterator[str]:
         if self.passed_over:
             yield f"Passed over, as not data of this input: {some_of(self.passed_over, 5)}."
+        yield from sorted(set(self.looked_above.values()) - {""})
         for folder in self.unfinished:
             yield f"{folder} has _temporary but no _SUCCESS: the job writing it may be unfinished."
 
@@ -61,8 +62,10 @@ def list_files(paths: Sequence[str], storage_options: Mapping[str, Any], watchin
     unique: dict[str, DataFile] = {}
     for path in paths:
         path = re.sub(r"^file://", "", path)
-        tree = _RemoteTree(path, storage_options) if "://" in path else _LocalTree(path)
+        tree = RemoteTree(path, storage_options) if "://" in path else LocalTree(path)
         with reading(without_secrets(path), tree.store):
+            if len(paths) > 1 and _is_stray(tree, listing):
+                continue
             files = _data_files(tree, listing, watching)
         if not files and not watching:
             notes = "".join(f" {warning}" for warning in listing.warnings())
@@ -71,99 +74,25 @@ def list_files(paths: Sequence[str], storage_options: Mapping[str, Any], watchin
             identity = tree.identity(file)
             if identity not in unique or file.name < unique[identity].name:
                 unique[identity] = replace(file, identity=identity)
+    if not unique and not watching:
+        raise InputError("The paths name only markers, and no data.")
     listing.files = sorted(unique.values(), key=lambda file: file.name)
     return listing
 
 
-class _LocalTree:
-    store = None
-
-    def __init__(self, path: str) -> None:
-        if not path:
-            raise InputError("The path is empty. Name a file, a folder or a glob.")
-        self.path = self.name = os.path.abspath(os.path.expanduser(path))
-        self._real_folders: dict[str, str] = {}
-
-    def exists(self, path: str) -> bool:
-        return os.path.exists(path)
-
-    def is_folder(self, path: str) -> bool:
-        return os.path.isdir(path)
-
-    def glob(self, pattern: str) -> list[str]:
-        return glob.glob(pattern, recursive=True)
-
-    def file(self, path: str) -> DataFile:
-        status = os.stat(path)
-        return DataFile(path, path, status.st_size, local_stamp(status))
-
-    def children(self, folder: str) -> Iterator[tuple[str, bool]]:
-        real = os.path.realpath(folder)
-        with os.scandir(folder) as entries:
-            for entry in entries:
-                loops = entry.is_symlink() and (real + os.sep).startswith(
-                    os.path.realpath(entry.path) + os.sep
-                )
-                if not loops:
-                    yield entry.path, entry.is_dir()
-
-    def identity(self, file: DataFile) -> str:
-        if os.path.islink(file.path):
-            return os.path.realpath(file.path)
-        folder, name = os.path.split(file.path)
-        if folder not in self._real_folders:
-            self._real_folders[folder] = os.path.realpath(folder)
-        return os.path.join(self._real_folders[folder], name)
+def _is_stray(tree: Tree, listing: Listing) -> bool:
+    """A shell turns ``out/*`` into many paths, markers and a table's removed files among them."""
+    folder, name = os.path.split(tree.path)
+    if folder not in listing.looked_above:
+        try:
+            listing.looked_above[folder] = ""
+            _refuse_tables_above(tree, folder)
+        except InputError as error:  # The paths may also be just the table's live files.
+            listing.looked_above[folder] = str(error)
+    return bool(_MARKER.fullmatch(name)) and "=" not in name
 
 
-class _RemoteTree:
-    def __init__(self, url: str, options: Mapping[str, Any]) -> None:
-        self.store = Store(url, dict(options))
-        self.name = without_secrets(url)
-        with reading(self.name, self.store):
-            self._filesystem = self.store.connect()
-            self._filesystem.invalidate_cache()
-            self.path: str = self._filesystem._strip_protocol(url).rstrip("/")
-        self._children: dict[str, dict[str, bool]] = {}
-        self._details: dict[str, Mapping[str, Any]] = {}
-
-    def exists(self, path: str) -> bool:
-        return bool(self._filesystem.exists(path))
-
-    def is_folder(self, path: str) -> bool:
-        if path in self._details:
-            return bool(self._details[path]["type"] == "directory")
-        return bool(self._filesystem.info(path)["type"] == "directory")
-
-    def glob(self, pattern: str) -> list[str]:
-        found = self._filesystem.glob(pattern, detail=True)
-        self._details |= found
-        return list(found)
-
-    def file(self, path: str) -> DataFile:
-        info = self._details.get(path, {})
-        if info.get("size") is None:
-            info = self._filesystem.info(path)
-        name = without_secrets(self._filesystem.unstrip_protocol(path))
-        return DataFile(name, path, info["size"], remote_stamp(info), self.store)
-
-    def children(self, folder: str) -> Iterator[tuple[str, bool]]:
-        if folder not in self._children:  # One recursive request, not one for each partition.
-            for path, info in self._filesystem.find(folder, detail=True).items():
-                self._details[path] = info
-                child, is_folder = path.rstrip("/"), path.endswith("/")
-                while len(child) > len(folder):
-                    parent = child.rpartition("/")[0]
-                    self._children.setdefault(child, {})
-                    self._children.setdefault(parent, {})[child] = is_folder
-                    child, is_folder = parent, True
-        return iter(self._children.get(folder, {}).items())
-
-    def identity(self, file: DataFile) -> str:
-        return file.name
-
-
-def _data_files(tree: _LocalTree | _RemoteTree, listing: Listing, watching: bool) -> list[DataFile]:
+def _data_files(tree: Tree, listing: Listing, watching: bool) -> list[DataFile]:
     literal = not is_pattern(tree.path) or tree.exists(tree.path)
     if literal and not tree.exists(tree.path):
         raise InputError(f"{tree.name} does not exist.")
@@ -241,9 +170,7 @@ def _format_of(file: DataFile) -> str:
         return _MAGIC.get(stream.read(4), "")
 
 
-def _check_folder(
-    tree: _LocalTree | _RemoteTree, folder: str, names: set[str], listing: Listing
-) -> None:
+def _check_folder(tree: Tree, folder: str, names: set[str], listing: Listing) -> None:
     shown = without_secrets(folder)
     if "_temporary" in names and "_SUCCESS" not in names and shown not in listing.unfinished:
         listing.unfinished.append(shown)
@@ -252,9 +179,9 @@ def _check_folder(
             _refuse_table(tree, folder, log)
 
 
-def _refuse_tables_above(tree: _LocalTree | _RemoteTree, folder: str) -> None:
+def _refuse_tables_above(tree: Tree, folder: str) -> None:
     """A partition, or an Iceberg table's data folder, holds removed rows too."""
-    while True:
+    while folder:
         for log in _TABLE_LOGS:
             _refuse_table(tree, folder, log)
         folder, name = os.path.split(folder)
@@ -262,7 +189,7 @@ def _refuse_tables_above(tree: _LocalTree | _RemoteTree, folder: str) -> None:
             return
 
 
-def _refuse_table(tree: _LocalTree | _RemoteTree, folder: str, log: str) -> None:
+def _refuse_table(tree: Tree, folder: str, log: str) -> None:
     try:
         if is_pattern(log):
             found = bool(tree.glob(f"{glob.escape(folder)}/{log}"))

@@ -63,10 +63,23 @@ class StreamSource(Source):
             quoted = ('"' + name.replace('"', '""') + '"' for name in columns)
             return _arrow_batches(data.project(", ".join(quoted)))
         if is_from("pyarrow.dataset", data, "Dataset"):
-            return iter(data.to_batches(columns=columns))
+            return _dataset_batches(data, columns)
         if is_from("polars", data, "LazyFrame"):
             return iter(data.select(columns).collect_batches())
         return iter(data)
+
+
+def _dataset_batches(dataset: Any, columns: list[str]) -> Iterator[pa.RecordBatch]:
+    """At its defaults a scanner reads far ahead, and keeps each file's buffers to its end."""
+    from pyarrow.dataset import ParquetFileFormat, ParquetFragmentScanOptions
+
+    options = {"batch_readahead": 1, "fragment_readahead": 1}
+    if isinstance(getattr(dataset, "format", None), ParquetFileFormat):
+        lean = ParquetFragmentScanOptions(
+            pre_buffer=False, use_buffered_stream=True, buffer_size=1 << 20
+        )
+        options["fragment_scan_options"] = lean
+    return iter(dataset.to_batches(columns=columns, **options))
 
 
 def _arrow_batches(data: Any) -> Iterator[pa.RecordBatch]:

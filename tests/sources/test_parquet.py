@@ -16,6 +16,7 @@ from streameval.sources.files import FilePiece
 from tests.support import assert_same, label_result, write
 
 ROWS = {"t": [0, 0, 1, 1], "p": [0, 0, 1, 2]}
+KEPT_ALIVE = []  # Arrow may free a buffer to its pool after the test is over.
 
 
 def test_dictionaries_differ_between_row_groups(tmp_path):
@@ -250,9 +251,6 @@ def test_one_huge_row_group_is_read_in_bounded_memory(tmp_path, random):
     assert 0 < pool.max_memory() < rows["x"].nbytes / 4
 
 
-KEPT_ALIVE = []  # Arrow may free a buffer to its pool after the test is over.
-
-
 def test_a_partition_is_data_however_its_value_ends(tmp_path):
     for value in ("a.crc", "b.tmp", "_SUCCESS"):
         write(tmp_path / f"p={value}" / "0.parquet", {"t": [0]})
@@ -263,3 +261,14 @@ def test_a_glob_from_above_a_delta_table_is_refused(tmp_path):
     deltalake.write_deltalake(tmp_path / "lake" / "table", pa.table(ROWS), partition_by="t")
     with pytest.raises(se.InputError, match="Delta table"):
         label_result(tmp_path / "**" / "*.parquet")
+
+
+def test_paths_that_a_shell_expanded(tmp_path):
+    for name in ("out/a.parquet", "out/_temporary/b.parquet"):
+        write(tmp_path / name, ROWS)
+    (tmp_path / "out" / "_SUCCESS").touch()
+    assert label_result(list((tmp_path / "out").iterdir())).rows == 4
+    for _ in range(2):
+        deltalake.write_deltalake(tmp_path / "table", pa.table(ROWS), mode="overwrite")
+    with pytest.warns(se.InputWarning, match="Delta table"):
+        label_result(list((tmp_path / "table").glob("*.parquet")))
