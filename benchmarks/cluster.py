@@ -1,8 +1,10 @@
 """Huge tables, joins, and worker processes."""
 
 import math
+from functools import partial
 
 import numpy as np
+import psutil
 from distributed import Client, LocalCluster
 
 import streameval as se
@@ -54,23 +56,24 @@ def text_ids():
 def under_a_limit():
     """2e8 rows, 5e7 ids a side, --memory-limit 4GB"""
     small, large = data.ids(2 * 10**7, 4 * 10**6), data.ids(2 * 10**8, 5 * 10**7)
-    base, ours = (
-        timed(
-            f"streameval, {name} rows",
-            lambda f=folder: se.evaluate(f, pred="pred", true="true", memory_limit="4GB"),
-        )[0]
-        for name, folder in (("2e7", small), ("2e8", large))
+    score = partial(se.evaluate, pred="pred", true="true", memory_limit="4GB")
+    base, _ = timed("streameval, 2e7 rows", lambda: score(small))
+    before = psutil.Process().memory_info().rss
+    ours, _ = timed("streameval, 2e8 rows", lambda: score(large))
+    judge(
+        "MB still held after it", (psutil.Process().memory_info().rss - before) / 1e6, at_most=400
     )
-    _, peak, report = command(
-        "whole process, the only one", large, *LABELS, "--memory-limit", "4GB"
-    )
+    flags = *LABELS, "--memory-limit", "4GB"
+    whole_base, _, _ = command("whole process, 2e7 rows", small, *flags)
+    whole, peak, report = command("whole process (the only one), 2e8 rows", large, *flags)
     _, pairs = timed("DuckDB, with no limit", lambda: _pairs_with_duckdb(large), 1)
     agree(
         report["results"]["pred"]["scores"]["adjusted_rand"]["value"],
         ari_from_pairs(*pairs, 2 * 10**8),
     )
     judge("peak MB, 2e8 rows", peak, at_most=4000)
-    judge("2e8 rows / 2e7 rows", ours / base, at_most=20)
+    judge("2e8 rows / 2e7 rows, in process", ours / base, at_most=20)
+    judge("2e8 rows / 2e7 rows, whole process", whole / whole_base, at_most=20)
 
 
 def expected_mi():
@@ -141,25 +144,20 @@ def join():
 
 def worker_processes():
     """1e9 rows of 100 labels on one-thread worker processes"""
-    folder = data.labels(10**9)
-    threads, expected = timed(
-        "local threads", lambda: se.evaluate(folder, pred="pred", true="true")
-    )
-    seconds = []
-    for count in (1, 2):
-        settings = {
-            "threads_per_worker": 1,
-            "host": "127.0.0.1",
-            "dashboard_address": "127.0.0.1:0",
-        }
-        with LocalCluster(n_workers=count, **settings) as cluster, Client(cluster):
-            took, report = timed(
-                f"{count} worker(s)", lambda: se.evaluate(folder, pred="pred", true="true"), 4
-            )
-        assert report.to_dict() == expected.to_dict()
-        seconds.append(took)
-    judge("one worker / two", seconds[0] / seconds[1], at_least=1.7)
-    judge("two workers / local threads", seconds[1] / threads, at_most=1.3)
+    score = partial(se.evaluate, data.labels(10**9), pred="pred", true="true")
+    expected = score().to_dict()
+    settings = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    threads = math.inf
+    workers = dict.fromkeys((1, 2), math.inf)
+    for _ in range(3):  # They take turns, and no idle cluster slows another.
+        threads = min(threads, timed("local threads", score)[0])
+        for count in workers:
+            with LocalCluster(n_workers=count, **settings) as cluster, Client(cluster):
+                seconds, report = timed(f"{count} worker(s)", score)
+            assert report.to_dict() == expected
+            workers[count] = min(workers[count], seconds)
+    judge("one worker / two", workers[1] / workers[2], at_least=1.7)
+    judge("two workers / local threads", workers[2] / threads, at_most=1.3)
 
 
 CASES = integer_ids, text_ids, under_a_limit, expected_mi, join, worker_processes

@@ -1,5 +1,7 @@
 """Reach a ``distributed`` cluster, or start one in this process to spill to disk."""
 
+import ctypes
+import gc
 import logging
 import pkgutil
 import sys
@@ -91,6 +93,7 @@ def spilling_cluster(threads: int, memory_limit: int, temp_dir: str | None) -> I
     fractions = {"target": _HELD_SHARE, "spill": False, "pause": False, "terminate": False}
     settings = {f"distributed.worker.memory.{name}": value for name, value in fractions.items()}
     with (
+        _returning_memory(),
         tempfile.TemporaryDirectory(prefix="streameval-", dir=temp_dir) as scratch,
         dask.config.set(
             settings | {"temporary-directory": scratch, "distributed.worker.profile.enabled": False}
@@ -108,3 +111,14 @@ def spilling_cluster(threads: int, memory_limit: int, temp_dir: str | None) -> I
         Client(cluster, set_as_default=False) as client,
     ):
         yield client
+
+
+@contextmanager
+def _returning_memory() -> Iterator[None]:
+    """glibc keeps what finished threads freed, which would carry the next run past its limit."""
+    try:
+        yield
+    finally:
+        gc.collect()
+        if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "malloc_trim"):
+            libc.malloc_trim(0)
