@@ -88,6 +88,8 @@ class Ledger:
             "SELECT name, id, stamp, late_before, gone FROM files WHERE name NOT NULL"
         )
         self.entries = {os.fsdecode(name): Entry(*entry) for name, *entry in rows}
+        # The files that are not gone, in the form that every round compares with its listing.
+        self.stamps = {name: entry.stamp for name, entry in self.entries.items() if not entry.gone}
         self.facts: dict[str, Any] = {
             name: json.loads(value) for name, value in database.execute("SELECT * FROM facts")
         }
@@ -114,15 +116,21 @@ class Ledger:
         )
         self._database.execute("INSERT INTO shares VALUES (?, ?)", (row.lastrowid, state))
         self.entries[name] = Entry(row.lastrowid or 0, stamp, late_before, False)
+        self.stamps[name] = stamp
 
     def mark(self, name: str, gone: bool) -> None:
         self.entries[name] = self.entries[name]._replace(gone=gone)
+        if gone:
+            del self.stamps[name]
+        else:
+            self.stamps[name] = self.entries[name].stamp
         self._database.execute(
             "UPDATE files SET gone = ? WHERE id = ?", (gone, self.entries[name].id)
         )
 
     def forget(self, name: str) -> None:
         entry = self.entries.pop(name)
+        del self.stamps[name]
         self._database.execute("DELETE FROM files WHERE id = ?", (entry.id,))
         self._database.execute("DELETE FROM shares WHERE id = ?", (entry.id,))
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -91,14 +91,15 @@ class Watcher:
     def count(self, files: Sequence[DataFile]) -> Round:
         """Bring the state up to date with these files, which are all that there are."""
         ledger, outcome = self._ledger, Round()
-        stale = self._settle_vanished(ledger.entries.keys() - {file.identity for file in files})
+        differing, vanished = _differences(ledger.stamps, files)
+        stale = self._settle_vanished(vanished)
         new = []
-        for file in files:
+        for file in differing:
             entry = ledger.entries.get(file.identity)
-            if entry is None or entry.stamp != file.stamp:
-                new.append(file)
-            elif entry.gone:
+            if entry is not None and entry.stamp == file.stamp:  # It was gone, and is back.
                 ledger.mark(file.identity, gone=False)
+            else:
+                new.append(file)
         problems: list[tuple[DataFile, Problem]] = []
         for group in _groups(self._worth_trying(new, problems)):
             stale = self._count_group(group, stale, outcome, problems)
@@ -112,9 +113,8 @@ class Watcher:
         self._commit()
         return outcome
 
-    def _settle_vanished(self, names: set[str]) -> bool:
+    def _settle_vanished(self, vanished: list[str]) -> bool:
         """Returns whether the totals must be added up again."""
-        vanished = sorted(name for name in names if not self._ledger.entries[name].gone)
         if vanished and self._folder.on_delete is None:
             raise InputError(
                 f"Files that were counted are gone: {some_of(vanished, 3)}. Say what that means: "
@@ -191,8 +191,7 @@ class Watcher:
         return self.timeline.horizon if entry is None or entry.gone else entry.late_before
 
     def _was_counted(self, file: DataFile) -> bool:
-        entry = self._ledger.entries.get(file.identity)
-        return entry is not None and not entry.gone
+        return file.identity in self._ledger.stamps
 
     def _accept(self, file: DataFile, share: Share) -> None:
         try:
@@ -254,6 +253,17 @@ class Watcher:
         if message not in self._warned:
             self._warned.add(message)
             warn(message)
+
+
+def _differences(
+    stamps: Mapping[str, str], files: Sequence[DataFile]
+) -> tuple[list[DataFile], list[str]]:
+    """The files that are not as they were counted, and the names of those that have vanished."""
+    differing = [file for file in files if stamps.get(file.identity) != file.stamp]
+    # A listing names each file once, so counting shows that none has vanished without a search.
+    if len(files) - sum(file.identity not in stamps for file in differing) == len(stamps):
+        return differing, []
+    return differing, sorted(stamps.keys() - {file.identity for file in files})
 
 
 def _groups(files: Iterator[DataFile]) -> Iterator[list[DataFile]]:
