@@ -92,15 +92,16 @@ def row_bytes(raw: RawBatch, selection: Selection) -> int:
     return 8 * (len(selection.labels) + len(selection.extras) + width + 5 * untyped)
 
 
-def batch_rows(bytes_per_row: int, columns: int) -> int:
-    # Each column costs a few calls, so a batch of many columns must be larger to hide them.
-    return max(BATCH_BYTES * min(max(columns // 32, 1), 16) // bytes_per_row, 16)
+def batch_rows(bytes_per_row: int, selection: Selection) -> int:
+    # Each column costs a few calls, and a column of labels many more. Larger batches hide them.
+    scale = max(1, min(len(selection.labels) // 2, 4), min(len(selection.columns) // 32, 16))
+    return max(BATCH_BYTES * scale // bytes_per_row, 16)
 
 
 def check(raw: RawBatch, selection: Selection, stream: int = 0) -> Iterator[Batch]:
     """Decode and check a raw batch of any length, in slices of bounded size."""
     rows = len(raw)
-    step = batch_rows(row_bytes(raw, selection), len(raw.columns))
+    step = batch_rows(row_bytes(raw, selection), selection)
     if 0 < rows <= 2 * step:
         yield _check_slice(raw, selection, stream)
         return

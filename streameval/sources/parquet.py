@@ -53,7 +53,7 @@ class Parquet(Format):
             buffer_size=(_REMOTE_BUFFER if file.store else _LOCAL_BUFFER) // (1 + len(names) // 16),
             page_checksum_verification=True,
         )
-        rows = batch_rows(_row_bytes(chunks, footer), len(names))
+        rows = batch_rows(_row_bytes(chunks, footer), selection)
         for batch in parquet.iter_batches(rows, list(groups), names, use_threads=False):
             yield batch.num_rows, {name: batch.column(name) for name in names}
 
