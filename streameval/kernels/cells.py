@@ -9,6 +9,7 @@ from streameval.kernels.packing import DIGITS, INTEGER, MISSING, TEXT, UNSIGNED,
 _SPACE, _TAB, _QUOTE, _MINUS, _ZERO, _POINT = b' \t"-0.'
 _LOWER_CASE = 0x20
 _SLOTS = 1 << 13
+_ODD = np.uint64(0x9E3779B97F4A7C15)
 BLANK, OWN_TITLE, ANY_TITLE = 1, 2, 4
 
 
@@ -29,24 +30,30 @@ def index_repeats(bounds: Array, data: Array, indices: Array, firsts: Array) -> 
     half empty.
     """
     index_at = np.zeros(_SLOTS, np.int16)
+    # Each distinct cell's length and first 16 bytes, which for most labels settle the matter.
+    heads = np.empty((firsts.size, 3), np.uint64)
     count = 0
     for row in range(indices.size):
-        start, length = bounds[row], bounds[row + 1] - bounds[row]
-        digest = np.uint64(length)
-        for at in range(0, length, 8):
-            digest = mix(digest + first_bytes(data, start + at, min(length - at, 8)))
-        slot = np.int64(digest & np.uint64(_SLOTS - 1))
+        start, length = np.int64(bounds[row]), np.int64(bounds[row + 1] - bounds[row])
+        size, low = np.uint64(length), first_bytes(data, start, min(length, 8))
+        high = first_bytes(data, start + 8, min(length - 8, 8))
+        digest = low + (high + size) * _ODD
+        for at in range(16, length, 8):
+            digest = mix(digest) + first_bytes(data, start + at, min(length - at, 8))
+        slot = mix(digest) % np.uint64(_SLOTS)
         while index_at[slot]:
-            first = firsts[index_at[slot] - 1]
-            if bounds[first + 1] - bounds[first] == length and _same_cells(
-                data, bounds[first], start, length
+            known = np.uint64(index_at[slot] - 1)
+            same = (heads[known, 0] == size) & (heads[known, 1] == low) & (heads[known, 2] == high)
+            if same and (
+                length <= 16 or _same_cells(data, bounds[firsts[known]], start, length)  # type: ignore[arg-type]
             ):
                 break
-            slot = (slot + 1) & (_SLOTS - 1)
+            slot = (slot + np.uint64(1)) % np.uint64(_SLOTS)
         if not index_at[slot]:
             if count == firsts.size:
                 return -1
             firsts[count] = row
+            heads[count, 0], heads[count, 1], heads[count, 2] = size, low, high
             count += 1
             index_at[slot] = count
         indices[row] = index_at[slot] - 1

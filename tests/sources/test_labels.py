@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import streameval as se
 from streameval.accumulators.vocabulary import Vocabulary
-from streameval.sources.label_column import untyped_label
+from streameval.sources.label_column import read_labels, untyped_label
 from streameval.sources.labels import Labels
 from tests.support import label_result
 
@@ -235,3 +235,19 @@ def test_long_columns_of_text_with_few_or_many_values(distinct, random, tmp_path
     assert label_result(tmp_path, missing="drop")["rand"].value == 1
     with pytest.raises(se.InputError, match="row 17000 "):
         label_result(tmp_path)
+
+
+@pytest.mark.parametrize("distinct", [2000, 4000])
+def test_repeated_texts_that_differ_in_one_byte_or_only_in_length_stay_apart(distinct):
+    texts = ["\0" * length for length in range(1, 41)]
+    texts += [
+        "\0" * before + letter + "\0" * after
+        for letter in "abcdefghij"
+        for before in range(20)
+        for after in range(20)
+    ]
+    rows = np.random.default_rng(0).integers(0, distinct, 40_000)
+    column = read_labels(pa.array(texts).take(rows))
+    assert (column.indices is not None) == (distinct == 2000)
+    assert column.per_row().to_list() == [texts[row] for row in rows]
+    assert len(column.labels.group()[1]) == len(set(rows))
