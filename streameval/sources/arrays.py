@@ -13,13 +13,15 @@ from typing import Any
 import numpy as np
 
 from streameval.errors import InputError
-from streameval.sources.base import Layout, Mapper, Piece, Source, piece_size
+from streameval.sources.base import USUAL_PIECES, Layout, Mapper, Piece, Source, piece_size
 from streameval.sources.batch import Batch, Selection, check
 from streameval.sources.features import peek_width
 from streameval.sources.raw import RawBatch, RawColumn, SparseRows, as_column, is_from
 from streameval.sources.tables import check_lengths
 
 ORIGIN = "the data"
+_LABELS_PER_TASK = 32 << 20  # Bytes. Fewer are counted in less time than a task takes to set up.
+_FEWEST_PIECES = 6
 
 
 def is_lazy(values: object) -> bool:
@@ -88,9 +90,12 @@ class ArraySource(Source):
         totals |= {name: bounds[-1] for name, bounds in starts.items()}
         check_lengths(totals)
         rows, row_bytes = max(totals.values()), self._row_bytes()
+        pieces = USUAL_PIECES
+        if not self.selection.features:
+            pieces = min(max(rows * row_bytes // _LABELS_PER_TASK, _FEWEST_PIECES), pieces)
         # Cutting at every chunk's edge lets a piece use whole chunks, with no rechunking.
         edges = {edge for bounds in starts.values() for edge in bounds}
-        step = max(piece_size(rows * row_bytes, largest_piece) // row_bytes, 1)
+        step = max(piece_size(rows * row_bytes, largest_piece, pieces) // row_bytes, 1)
         edges = edges or {*range(0, rows, step), rows}
         token = uuid.uuid4().hex
         for start, stop in pairwise(sorted(edges)):

@@ -11,6 +11,7 @@ from streameval.sources.batch import Batch, Selection
 from streameval.sources.locations import DataFile
 
 SMALLEST_PIECE = 4 << 20
+USUAL_PIECES = 48
 
 
 class Mapper(Protocol):
@@ -63,6 +64,6 @@ class Source(ABC):
         """Check what can be checked without reading the rows, and list the pieces."""
 
 
-def piece_size(total: int, largest: int, pieces: int = 48) -> int:
+def piece_size(total: int, largest: int, pieces: int = USUAL_PIECES) -> int:
     """Enough pieces to balance, each worth a task. The data alone decides, never the workers."""
     return min(max(total // pieces, SMALLEST_PIECE), largest)

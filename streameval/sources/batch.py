@@ -17,7 +17,7 @@ from streameval.sources.features import ambiguous_mark, check_width, peek_width,
 from streameval.sources.label_column import LabelColumn, read_labels
 from streameval.sources.raw import BadColumnError, Constant, RawBatch, RawColumn, Untyped
 
-BATCH_BYTES = 4 << 20  # Large enough to hide Python's share, small enough to stay in cache.
+BATCH_BYTES = 8 << 20  # Large enough to hide Python's share, small enough to stay in cache.
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,7 @@ def row_bytes(raw: RawBatch, selection: Selection) -> int:
 
 def batch_rows(bytes_per_row: int, selection: Selection) -> int:
     # Each column costs a few calls, and a column of labels many more. Larger batches hide them.
-    scale = max(1, min(len(selection.labels) // 2, 4), min(len(selection.columns) // 32, 16))
+    scale = max(1, min(len(selection.labels) // 4, 2), min(len(selection.columns) // 64, 8))
     return max(BATCH_BYTES * scale // bytes_per_row, 16)
 
 
