@@ -34,7 +34,7 @@ def index_repeats(bounds: Array, data: Array, indices: Array, firsts: Array) -> 
     heads = np.empty((firsts.size, 3), np.uint64)
     count = 0
     for row in range(indices.size):
-        start, length = np.int64(bounds[row]), np.int64(bounds[row + 1] - bounds[row])
+        start, length = bounds[row], bounds[row + 1] - bounds[row]
         size, low = np.uint64(length), first_bytes(data, start, min(length, 8))
         high = first_bytes(data, start + 8, min(length - 8, 8))
         digest = low + (high + size) * _ODD
@@ -44,9 +44,7 @@ def index_repeats(bounds: Array, data: Array, indices: Array, firsts: Array) -> 
         while index_at[slot]:
             known = np.uint64(index_at[slot] - 1)
             same = (heads[known, 0] == size) & (heads[known, 1] == low) & (heads[known, 2] == high)
-            if same and (
-                length <= 16 or _same_cells(data, bounds[firsts[known]], start, length)  # type: ignore[arg-type]
-            ):
+            if same and (length <= 16 or _same_cells(data, bounds[firsts[known]], start, length)):
                 break
             slot = (slot + np.uint64(1)) % np.uint64(_SLOTS)
         if not index_at[slot]:
