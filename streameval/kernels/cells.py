@@ -3,13 +3,12 @@
 import numpy as np
 
 from streameval.kernels.compile import Array, inline, kernel
-from streameval.kernels.hashing import mix
+from streameval.kernels.hashing import GOLDEN_STEP, mix
 from streameval.kernels.packing import DIGITS, INTEGER, MISSING, TEXT, UNSIGNED, first_bytes
 
 _SPACE, _TAB, _QUOTE, _MINUS, _ZERO, _POINT = b' \t"-0.'
 _LOWER_CASE = 0x20
 _SLOTS = 1 << 13
-_ODD = np.uint64(0x9E3779B97F4A7C15)
 BLANK, OWN_TITLE, ANY_TITLE = 1, 2, 4
 
 
@@ -37,7 +36,7 @@ def index_repeats(bounds: Array, data: Array, indices: Array, firsts: Array) -> 
         start, length = bounds[row], bounds[row + 1] - bounds[row]
         size, low = np.uint64(length), first_bytes(data, start, min(length, 8))
         high = first_bytes(data, start + 8, min(length - 8, 8))
-        digest = low + (high + size) * _ODD
+        digest = low + (high + size) * GOLDEN_STEP
         for at in range(16, length, 8):
             digest = mix(digest) + first_bytes(data, start + at, min(length - at, 8))
         slot = mix(digest) % np.uint64(_SLOTS)

@@ -10,6 +10,8 @@ from streameval.kernels.compile import Array, inline, kernel
 from streameval.kernels.machine import prefetch
 
 _LOOK_AHEAD = 16
+# 2^64 over the golden ratio. It is odd, so multiplying by it loses no bits.
+GOLDEN_STEP = np.uint64(0x9E3779B97F4A7C15)
 
 
 @inline
@@ -155,7 +157,7 @@ def draw_tickets(seed: int, source: int, first_row: int, tickets: Array) -> None
     """Give each row a number in [0, 1) that depends only on the seed and where the row lies."""
     stream = mix(mix(np.uint64(seed) + np.uint64(1)) + np.uint64(source))
     for row in range(tickets.size):
-        bits = mix(stream + np.uint64(first_row + row) * np.uint64(0x9E3779B97F4A7C15))
+        bits = mix(stream + np.uint64(first_row + row) * GOLDEN_STEP)
         tickets[row] = np.int64(bits >> np.uint64(11)) * 2.0**-53
 
 
@@ -165,9 +167,7 @@ def add_fingerprints(features: Array, digests: Array, first_row: int, sums: Arra
     for row in range(digests.size):
         digest = np.uint64(0)
         for j in range(features.shape[1]):
-            digest += np.uint64(features[row, j]) * (
-                np.uint64(2 * j + 1) * np.uint64(0x9E3779B97F4A7C15)
-            )
+            digest += np.uint64(features[row, j]) * (np.uint64(2 * j + 1) * GOLDEN_STEP)
         digest = mix(mix(digest) + np.uint64(digests[row]))
         sums[0] += digest
         sums[1] += mix(digest + np.uint64(first_row + row))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from streameval.kernels.compile import Array, inline, kernel
-from streameval.kernels.hashing import mix
+from streameval.kernels.hashing import GOLDEN_STEP, mix
 from streameval.kernels.machine import load_word
 
 # A label's tag. From TEXT on it is stored in bits 4 to 7 of the key; bits 0 to 3 count padding.
@@ -45,7 +45,7 @@ def pack_words(
         digest = np.uint64(stop - at)
         for index in range(offsets[row], offsets[row + 1]):
             word = words[index] = first_bytes(data, at, min(stop - at, 8))
-            digest = mix(digest + word + np.uint64(0x9E3779B97F4A7C15))
+            digest = mix(digest + word + GOLDEN_STEP)
             at += 8
         keys[row] = (np.int64(digest >> np.uint64(9)) << 8) | (tag << 4) | (at - stop)
 
