@@ -4,7 +4,10 @@ import difflib
 import sys
 import traceback
 import warnings
-from collections.abc import Collection
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from itertools import takewhile
 
 
@@ -27,6 +30,41 @@ def warn(message: str) -> None:
         lambda frame: frame.f_globals.get("__name__", "").startswith("streameval."), frames
     )
     warnings.warn(message, InputWarning, stacklevel=1 + len(list(ours)))
+
+
+_notices: ContextVar[Counter[str]] = ContextVar("notices")
+
+
+def count_notice(template: str, count: int) -> None:
+    """Add to a warning whose ``{count}`` is summed over all tasks, and issued by the client.
+
+    A warning raised on a worker would reach only that worker's log. Where nothing is collecting
+    notices, the warning is issued at once.
+    """
+    if (notices := _notices.get(None)) is None:
+        warn_of({template: count})
+    else:
+        notices[template] += count
+
+
+@contextmanager
+def collecting_notices() -> Iterator[Counter[str]]:
+    notices: Counter[str] = Counter()
+    token = _notices.set(notices)
+    try:
+        yield notices
+    finally:
+        _notices.reset(token)
+
+
+def collected_notices() -> Counter[str]:
+    """The counter that ``count_notice`` is adding to in this task."""
+    return _notices.get()
+
+
+def warn_of(notices: Mapping[str, int]) -> None:
+    for template, count in sorted(notices.items()):
+        warn(template.replace("{count}", f"{count:,}"))
 
 
 def printable(text: object) -> str:

@@ -14,12 +14,12 @@ from typing import Any
 from streameval.accumulators.census import Census, Depth, take_census
 from streameval.accumulators.rows import Rows
 from streameval.accumulators.summary import Subject, Summary, truth_of
-from streameval.engine.folds import Fold
+from streameval.engine.folds import Fold, Notices
 from streameval.engine.graph import Graph
 from streameval.engine.partitioned import count_partitioned
 from streameval.engine.scan import Scan
 from streameval.engine.witness import Witnessing
-from streameval.errors import InputError
+from streameval.errors import InputError, warn_of
 from streameval.sources.batch import Batch
 
 MOST_CELLS = 1 << 22  # In a table that one task holds.
@@ -65,7 +65,7 @@ def first_pass(
     scan: Scan, subject: Subject, depth: Depth, folds: Mapping[Any, Fold], keep_table: bool = False
 ) -> FirstPass:
     """``keep_table`` says that the caller needs the whole table, and not only its census."""
-    folds = {**folds, "witnesses": Witnessing(scan.layout.computed)}
+    folds = {**folds, "witnesses": Witnessing(scan.layout.computed), "notices": Notices()}
     can_restart = scan.repeatable and scan.portable
     found = None
     if keep_table or not can_restart or _expected_cells(scan) <= MOST_CELLS / 2:
@@ -88,6 +88,7 @@ def first_pass(
     if len(totals | {sum(w.rows for w in found.states["witnesses"]), scan.rows} - {None}) > 1:
         raise RuntimeError(f"The tables hold {totals} rows of {scan.rows}: a fault in streameval.")
     scan.expect(found.states["witnesses"])
+    warn_of(found.states["notices"])
     return found
 
 

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from streameval.errors import collected_notices
 from streameval.sources.batch import Batch
 
 
@@ -29,6 +31,16 @@ class Together:
     def add(self, state: dict[Any, Any], batch: Batch) -> None:
         for key, fold in self.folds.items():
             fold.add(state[key], batch)
+
+
+class Notices:
+    """Brings back what the readers counted with ``count_notice``."""
+
+    def start(self) -> Counter[str]:
+        return collected_notices()
+
+    def add(self, notices: Counter[str], batch: Batch) -> None:
+        pass
 
 
 def run_fold(batches: Iterator[Batch], fold: Fold) -> Any:

@@ -15,6 +15,7 @@ from streameval.engine.parts import Part, group_pieces
 from streameval.engine.progress import Meter
 from streameval.engine.runner import Runner
 from streameval.engine.witness import Witness
+from streameval.errors import collecting_notices
 from streameval.sources.base import Layout, Piece, Source, piece_size
 from streameval.sources.batch import Batch, Selection
 
@@ -31,7 +32,8 @@ def _read_part(
     *rest: Any,
 ) -> Any:
     needs = sum(len(piece.needs) for piece in part.pieces)
-    return function(part.read(selection, locate, meter, rest[:needs]), *rest[needs:])
+    with collecting_notices():
+        return function(part.read(selection, locate, meter, rest[:needs]), *rest[needs:])
 
 
 @dataclass(frozen=True, kw_only=True)
