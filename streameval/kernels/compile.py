@@ -4,11 +4,14 @@ Kernels are serial and release the GIL, so Dask supplies the threads. None uses 
 it would reorder the subtractions that keep far-off features exact.
 """
 
+import contextlib
 from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
 import numpy.typing as npt
+
+from streameval.kernels.cache import KernelCache
 
 Array: TypeAlias = npt.NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -16,10 +19,10 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 def kernel(function: Function) -> Function:
     """Compile a loop that Python calls."""
-    try:
-        compiled = numba.njit(nogil=True, error_model="numpy", cache=True)(function)
-    except RuntimeError:  # A read-only install with no writable home has nowhere to cache.
-        compiled = numba.njit(nogil=True, error_model="numpy")(function)
+    compiled = numba.njit(nogil=True, error_model="numpy")(function)
+    # A read-only install with no writable home has nowhere to cache.
+    with contextlib.suppress(RuntimeError):
+        compiled._cache = KernelCache(function)
     return cast(Function, compiled)
 
 
