@@ -16,6 +16,7 @@ import numpy as np
 from streameval.accumulators.breakdown import LARGEST_PARTS, Breakdown, Shortlist
 from streameval.accumulators.policy import DROPPED_MISSING, DROPPED_NOISE, KEPT, SINGLETON, Policy
 from streameval.accumulators.rows import Rows
+from streameval.accumulators.spellings import Spellings
 from streameval.kernels.compile import Array, frozen
 from streameval.kernels.counting import add_at, largest_per_group
 from streameval.scores.profile import Histogram, Profile, Side
@@ -57,10 +58,14 @@ class Census:
     tally: Tally = field(default_factory=Tally)
     profile: Profile = field(default_factory=Profile)
     breakdown: Breakdown = field(default_factory=Breakdown)
+    spellings: tuple[Spellings, ...] = (Spellings(), Spellings())  # Of each side.
 
     def __add__(self, other: Census) -> Census:
         return Census(
-            self.tally + other.tally, self.profile + other.profile, self.breakdown + other.breakdown
+            self.tally + other.tally,
+            self.profile + other.profile,
+            self.breakdown + other.breakdown,
+            tuple(map(operator.add, self.spellings, other.spellings)),
         )
 
 
@@ -174,7 +179,9 @@ def measure(parts: Rows, side: int, depth: Depth) -> tuple[Census, Rows | None]:
             else Breakdown(splits=torn)
         )
     profile = Profile(pred=found) if side == PRED else Profile(true=found)
-    return Census(profile=profile, breakdown=breakdown), clusters
+    spellings = [Spellings(), Spellings()]
+    spellings[side] = Spellings.of(parts.labels[0], firsts, sizes)
+    return Census(Tally(), profile, breakdown, tuple(spellings)), clusters
 
 
 def thin_parts(parts: Rows) -> Rows:

@@ -54,13 +54,17 @@ def score_all(
             return silhouette
         return Score(None, note=_READ_ONCE)
 
+    true, pred = census.spellings
+    odd = pred.notes("predicted", tally.scored), true.notes("true", tally.scored)
     return {
-        definition.name: _noted(score(definition), tally, policy, definition.needs.truth)
+        definition.name: _noted(score(definition), tally, policy, definition.needs.truth, odd)
         for definition in definitions
     }
 
 
-def _noted(score: Score, tally: Tally, policy: Policy, truth: bool) -> Score:
+def _noted(
+    score: Score, tally: Tally, policy: Policy, truth: bool, odd: tuple[list[str], list[str]]
+) -> Score:
     notes = [score.note] if score.note else []
     sides = [
         ("predicted", tally.pred_noise, policy.noise),
@@ -77,4 +81,5 @@ def _noted(score: Score, tally: Tally, policy: Policy, truth: bool) -> Score:
             f"The text label '{policy.noise_label}' is an ordinary cluster: "
             f"noise_label is the integer {policy.noise_label}."
         )
+    notes += odd[0] + odd[1] * truth
     return replace(score, note=" ".join(notes) or None)
