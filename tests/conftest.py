@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
+from distributed import Client, LocalCluster
 from hypothesis import HealthCheck, settings
 
 from streameval.cli.main import run
@@ -56,6 +57,20 @@ def partitioned(monkeypatch, small_pieces):
     monkeypatch.setattr("streameval.engine.first_pass._expected_cells", lambda scan: np.inf)
     monkeypatch.setattr("streameval.engine.shuffle._FAN_OUT", 3)
     monkeypatch.setattr("streameval.engine.shuffle._BUCKET_BYTES", 1000)
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    settings = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
+    with LocalCluster(n_workers=2, threads_per_worker=1, **settings) as started:
+        yield started
+
+
+@pytest.fixture
+def client(cluster):
+    with Client(cluster, set_as_default=False) as connected:
+        connected.wait_for_workers(2)
+        yield connected
 
 
 class Outcome(NamedTuple):

@@ -151,6 +151,22 @@ def test_precomputed_distances(blobs):
             metrics.silhouette_score(bad, labels, metric="precomputed")
 
 
+def test_a_dictionary_of_keys_is_a_matrix(blobs):
+    points, labels = blobs["x"][:50], blobs["good"][:50]
+    for name in ON_FEATURES:
+        found = getattr(metrics, name)(scipy.sparse.dok_matrix(points), labels)
+        np.testing.assert_allclose(found, getattr(sk, name)(points, labels), atol=1e-9)
+
+
+def test_one_random_state_samples_the_same_rows_in_any_form(blobs):
+    points, labels = np.pad(blobs["x"][:300], ((0, 0), (0, 200))), blobs["good"][:300]
+    sample = {"sample_size": 40, "random_state": 3}
+    expected = close(metrics.silhouette_score(points, labels, **sample))
+    assert metrics.silhouette_score(scipy.sparse.csr_array(points), labels, **sample) == expected
+    distances = pairwise_distances(points)
+    assert metrics.silhouette_score(distances, labels, metric="precomputed", **sample) == expected
+
+
 def test_sampled_rows_are_scored_against_all_rows(blobs):
     exact = metrics.silhouette_samples(blobs["x"], blobs["good"])
     for state in (0, np.random.RandomState(1), None):

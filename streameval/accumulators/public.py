@@ -21,7 +21,13 @@ from streameval.scores.table import Settings, choose_scores
 from streameval.sources.arrays import ORIGIN, is_lazy
 from streameval.sources.batch import Batch, Selection, check
 from streameval.sources.raw import RawBatch, as_column
-from streameval.sources.tables import check_lengths, column_names, is_table, raw_columns
+from streameval.sources.tables import (
+    check_indexes,
+    check_lengths,
+    column_names,
+    get_column,
+    is_table,
+)
 
 
 class Accumulator:
@@ -92,6 +98,7 @@ class Accumulator:
         for name, values in columns.items():
             if is_lazy(values):
                 raise InputError(f"{name} is a Dask collection. Give it to streameval.evaluate.")
+        check_indexes(columns)
         raw = {name: as_column(values, name) for name, values in columns.items()}
         check_lengths({name: len(values) for name, values in raw.items()})
         return check(RawBatch(ORIGIN, 0, raw), selection)
@@ -147,6 +154,7 @@ class Contingency(Accumulator):
             self._add_all(batches)
             return
         weights = whole_counts(counts)
+        check_indexes({"true": true, "counts": counts})
         check_lengths({"true": len(true), "counts": len(weights)})
         staged = Summary(subject)
         for batch in batches:
@@ -196,7 +204,7 @@ class Moments(Accumulator):
                 raise InputError(
                     f"X has the columns {some_of(column_names(X))}, not {some_of(names)}."
                 )
-            features = {f"X[{n}]": c for n, c in raw_columns(X, names, "X").items()}
+            features = {f"X[{name}]": get_column(X, name, "X") for name in names}
         allow_missing = self._summary.subject.policy.missing != "error"
         selection = Selection(("labels",), features=tuple(features), allow_missing=allow_missing)
         self._add_all(self._checked({**features, "labels": labels}, selection))

@@ -6,6 +6,7 @@ import logging
 import pkgutil
 import sys
 import tempfile
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -18,6 +19,7 @@ from streameval.errors import ClusterError, InputError, warn
 _CONNECT_SECONDS = 10
 # The rest of the limit is for what running tasks allocate, and for Python itself.
 _HELD_SHARE = 0.45
+_submitting = threading.Lock()
 
 
 def active_client() -> Any:
@@ -70,6 +72,37 @@ def check_cluster(client: Any) -> None:
                 f"streameval {found} on {where}. Install streameval {__version__} on the "
                 "scheduler and on every worker."
             )
+
+
+@contextmanager
+def off_the_worker_pool() -> Iterator[None]:
+    """If this is itself a Dask task, give up its thread's slot while it waits for other tasks."""
+    from distributed import get_worker, rejoin, secede
+    from distributed.utils import thread_state
+
+    task = getattr(thread_state, "key", None) and get_worker().state.tasks.get(thread_state.key)
+    if not task or task.state == "long-running":
+        yield
+        return
+    secede()
+    try:
+        yield
+    finally:
+        rejoin()
+
+
+def scatter(client: Any, values: list[Any]) -> list[Any]:
+    # Scattering needs a worker, and an adaptive cluster starts one only for a task.
+    first_task = client.submit(int, pure=False)
+    first_task.result()
+    return list(client.scatter(values, hash=False))
+
+
+def submit(client: Any, graph: Any, keys: list[Any]) -> list[Any]:
+    """Centroids travel in the graph, where the scheduler can resend them to a new worker."""
+    large = {"distributed.admin.large-graph-warning-threshold": 2**62}
+    with _submitting, dask.config.set(large):  # The setting is shared by all threads.
+        return list(client.get(graph, keys, sync=False))
 
 
 def wait_for(futures: list[Any]) -> None:

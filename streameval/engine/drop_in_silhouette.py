@@ -23,12 +23,13 @@ from streameval.kernels.compile import Array
 from streameval.kernels.moments import LARGEST_FEATURE
 from streameval.scores.feature_scores import too_few_or_many
 from streameval.silhouette.matrices import SparsePoints, from_distances
+from streameval.silhouette.sampling import tickets
 from streameval.silhouette.values import DISTANCES, Scored
 from streameval.sources.arrays import ORIGIN, is_lazy
 from streameval.sources.batch import Batch, Selection, check
 from streameval.sources.labels import Labels
 from streameval.sources.raw import RawBatch, as_column, is_from
-from streameval.sources.tables import check_lengths, is_frame
+from streameval.sources.tables import check_indexes, check_lengths, is_frame
 
 _ALIASES = {"l2": "euclidean", "l1": "manhattan", "cityblock": "manhattan"}
 _MINKOWSKI = {1: "manhattan", 2: "euclidean"}
@@ -128,6 +129,7 @@ def _seed_from(random_state: Any) -> int:
 def _matrix_silhouettes(
     X: Any, labels: Any, distance: str, sample_size: int | None = None, seed: int = 0
 ) -> Array:
+    check_indexes({"X": X, "labels": labels})
     codes = _codes_of(labels)
     counts = np.bincount(codes)
     _check_cluster_count(len(counts), len(codes))
@@ -152,9 +154,8 @@ def _matrix_silhouettes(
     check_lengths({"X": X.shape[0], "labels": len(codes)})
     queries = np.arange(len(codes))
     if sample_size is not None and sample_size < len(codes):
-        queries = np.sort(
-            np.random.default_rng(seed).choice(len(codes), sample_size, replace=False)
-        )
+        # The rows with the lowest tickets, as for dense features.
+        queries = np.sort(np.argsort(tickets(Batch(ORIGIN, 0, len(codes)), seed))[:sample_size])
     blocks = np.array_split(
         queries, min(math.ceil(len(queries) * len(codes) / _DISTANCES_AT_ONCE), len(queries))
     )

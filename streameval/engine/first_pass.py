@@ -19,7 +19,7 @@ from streameval.engine.graph import Graph
 from streameval.engine.partitioned import count_partitioned
 from streameval.engine.scan import Scan
 from streameval.engine.witness import Witnessing
-from streameval.errors import InputError, warn_of
+from streameval.errors import InputError, warn, warn_of
 from streameval.sources.batch import Batch
 
 MOST_CELLS = 1 << 22  # In a table that one task holds.
@@ -89,6 +89,13 @@ def first_pass(
         raise RuntimeError(f"The tables hold {totals} rows of {scan.rows}: a fault in streameval.")
     scan.expect(found.states["witnesses"])
     warn_of(found.states["notices"])
+    for message in dict.fromkeys(
+        spellings.measurements_note(side, census.tally.scored)
+        for census in found.censuses
+        for side, spellings in zip(("true", "predicted"), census.spellings, strict=True)
+    ):
+        if message:
+            warn(message)
     return found
 
 
@@ -106,7 +113,7 @@ def _count_in_one_place(
 
 def _expected_cells(scan: Scan) -> float:
     rows = scan.rows or scan.size / 16
-    if rows <= MOST_CELLS / 2 or (scan.layout.graph and not scan.rows):  # A look may be dear.
+    if rows <= MOST_CELLS / 2 or (scan.layout.upstream and not scan.rows):  # A look may be dear.
         return 0
     graph = Graph()
     with scan.runner.stage("Looking", None) as meter:

@@ -10,7 +10,10 @@ from typing import Any
 
 from dask.task_spec import DataNode, Task, TaskRef
 
+from streameval.sources.dask_graphs import Upstream
+
 _FAN_IN = 4
+_URGENT = {"priority": 1}
 
 
 class Graph:
@@ -20,7 +23,28 @@ class Graph:
         self.tasks: dict[Any, Any] = {}
         # Picks run first. Else a spilled container would be read back for each of them.
         self.urgent: set[Any] = set()
+        self._upstreams: set[Upstream] = set()
         self._token = uuid.uuid4().hex
+
+    def include(self, upstream: Upstream | None) -> None:
+        """Add the tasks that compute an input, unless they are here already."""
+        if upstream is not None and upstream not in self._upstreams:
+            self._upstreams.add(upstream)
+            self.tasks |= upstream.tasks
+
+    def annotated(self) -> Any:
+        """The tasks as a ``HighLevelGraph``, with a layer for each set of annotations."""
+        from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
+
+        annotations: dict[Any, dict[str, Any]] = dict.fromkeys(self.urgent, _URGENT)
+        for upstream in self._upstreams:
+            annotations |= upstream.annotations
+        groups: dict[str, tuple[dict[Any, Any], dict[str, Any] | None]] = {}
+        for key, task in self.tasks.items():
+            own = annotations.get(key)
+            groups.setdefault(repr(own), ({}, own))[0][key] = task
+        layers = {name: MaterializedLayer(*group) for name, group in groups.items()}
+        return HighLevelGraph(layers, {name: set() for name in layers})
 
     def add(self, name: str, function: Callable[..., Any], *arguments: Any) -> TaskRef:
         """Add a task. An argument that is a reference or a future arrives as its value."""

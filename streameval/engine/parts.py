@@ -59,20 +59,17 @@ def _located(batch: Batch, piece: Piece) -> Batch:
 
 @dataclass(frozen=True, kw_only=True)
 class _Share(Piece):
-    """Every n-th stripe of the rows of a piece that is too large to hold and cannot be cut."""
+    """The same slice of every batch of a piece that is too large to hold and cannot be cut."""
 
     piece: Piece
     index: int
     shares: int
 
     def read(self, selection: Selection, *needed: Any) -> Iterator[Batch]:
-        stripe = max(self.size // 256, 1)
         for batch in self.piece.read(selection, *needed):
-            first, stop = batch.first_row, batch.first_row + batch.rows
-            for start in range(first - first % stripe, stop, stripe):
-                if start // stripe % self.shares == self.index:
-                    rows = np.arange(max(start, first), min(start + stripe, stop))
-                    yield replace(batch.take(rows - first), first_row=int(rows[0]))
+            start, stop = (batch.rows * at // self.shares for at in (self.index, self.index + 1))
+            if start < stop:
+                yield replace(batch.take(np.arange(start, stop)), first_row=batch.first_row + start)
 
 
 def _shares_of(piece: Piece, size: int) -> list[Piece]:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import numbers
 import os
 import uuid
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
@@ -20,6 +19,7 @@ from dask.utils import parse_bytes
 from streameval.engine import cluster, progress
 from streameval.engine.graph import Graph
 from streameval.errors import ClusterError, InputError, warn
+from streameval.sources.dask_graphs import Upstream
 
 _LARGEST_PART = 128 << 20
 _PARTS_PER_THREAD = 16  # A task that shuffles holds its part several times over.
@@ -62,6 +62,7 @@ class Runner:
 
     def __enter__(self) -> Self:
         if self.client is not None:
+            self._resources.enter_context(cluster.off_the_worker_pool())
             cluster.check_cluster(self.client)
             if self._watched:
                 self.client.subscribe_topic(progress.TOPIC, progress.receive)
@@ -125,7 +126,7 @@ class Runner:
         held = [key for key, value in data.items() if not isinstance(value, TaskRef)]
         if sum(sizeof(data[key]) for key in held) <= _LARGEST_INLINE:
             return data
-        futures = self.client.scatter([data[key] for key in held], hash=False)
+        futures = cluster.scatter(self.client, [data[key] for key in held])
         return data | dict(zip(held, futures, strict=True))
 
     def compute(self, graph: Graph, wanted: Sequence[TaskRef], in_order: bool = False) -> list[Any]:
@@ -149,10 +150,7 @@ class Runner:
             else:
                 values = list(dask.threaded.get(graph.tasks, keys, pool=self._pool))
             return values[: len(wanted)], values[len(wanted) :]
-        with warnings.catch_warnings(), dask.annotate(priority=graph.urgent.__contains__):
-            # Centroids travel in the graph, where the scheduler can resend them to a new worker.
-            warnings.filterwarnings("ignore", "Sending large graph")
-            futures = list(self.client.get(graph.tasks, keys, sync=False))
+        futures = cluster.submit(self.client, graph.annotated(), keys)
         try:
             cluster.wait_for(futures[: len(wanted)])
             return self.client.gather(futures[: len(wanted)]), futures[len(wanted) :]
@@ -168,12 +166,13 @@ class Runner:
         name: str,
         function: Callable[[Any], Any],
         items: Sequence[Any],
-        graph: dict[Any, Any] | None = None,
+        upstream: Upstream | None = None,
     ) -> list[Any]:
         built = Graph()
-        built.tasks |= graph or {}
+        built.include(upstream)
         return self.compute(
-            built, [built.add(name, function, TaskRef(item) if graph else item) for item in items]
+            built,
+            [built.add(name, function, TaskRef(item) if upstream else item) for item in items],
         )
 
 

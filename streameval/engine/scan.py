@@ -116,8 +116,7 @@ class Scan:
         *arguments: Any,
     ) -> TaskRef:
         """A task that gives ``function`` one part's batches, and then the arguments."""
-        if self.layout.graph and next(iter(self.layout.graph)) not in graph.tasks:
-            graph.tasks |= self.layout.graph
+        graph.include(self.layout.upstream)
         needs = [self._reference(key) for piece in part.pieces for key in piece.needs]
         return graph.add(
             name, _read_part, function, part, self.selection, self.locate, meter, *needs, *arguments

@@ -12,12 +12,13 @@ from typing import Any
 
 import numpy as np
 
-from streameval.errors import InputError
+from streameval.errors import InputError, some_of, warn
 from streameval.sources.base import USUAL_PIECES, Layout, Mapper, Piece, Source, piece_size
 from streameval.sources.batch import Batch, Selection, check
+from streameval.sources.dask_graphs import chunk_lengths, shared_graph
 from streameval.sources.features import peek_width
 from streameval.sources.raw import RawBatch, RawColumn, SparseRows, as_column, is_from
-from streameval.sources.tables import check_lengths
+from streameval.sources.tables import check_indexes, check_lengths
 
 ORIGIN = "the data"
 _LABELS_PER_TASK = 32 << 20  # Bytes. Fewer are counted in less time than a task takes to set up.
@@ -30,30 +31,34 @@ def is_lazy(values: object) -> bool:
     )
 
 
-def graph_of(collection: Any) -> tuple[dict[Any, Any], list[Any]]:
-    """A Dask collection's optimised graph, and the keys of its blocks."""
-    blocks = np.array(collection.to_delayed(), dtype=object)
-    first = blocks.flat[0]
-    keys = [[block.key for block in row] for row in blocks.reshape(len(blocks), -1)]
-    return dict(first.__dask_graph__()), keys
-
-
 @dataclass(frozen=True, kw_only=True)
 class _ArrayPiece(Piece):
     first_row: int
-    # For each column: how many of the needed blocks lie side by side, and where to start in them.
-    cuts: dict[str, tuple[int, int]]
+    # For each column: how many needed blocks lie side by side, their rows, and where to start.
+    cuts: dict[str, tuple[int, int, int]]
 
     def read(self, selection: Selection, *needed: Any) -> Iterator[Batch]:
-        blocks, columns = iter(needed), {}
-        for name, (count, start) in self.cuts.items():
+        blocks, columns, series = iter(needed), {}, {}
+        for name, (count, length, start) in self.cuts.items():
             parts = [next(blocks) for _ in range(count)]
             if name in selection.columns:
-                parts = [as_column(part, name)[start : start + (self.rows or 0)] for part in parts]
+                rows = slice(start, start + (self.rows or 0))
+                if is_from("pandas", parts[0], "Series", "DataFrame"):
+                    series[name] = parts[0].iloc[rows]
+                parts = [as_column(part, name) for part in parts]
+                if any(len(part) != length for part in parts):
+                    raise InputError(
+                        f"A chunk of {name!r} is not as long as Dask said it is. If its rows "
+                        "change from one read to the next, persist it."
+                    )
+                parts = [part[rows] for part in parts]
                 columns[name] = parts[0] if count == 1 else _side_by_side(parts)
-                if len(columns[name]) != self.rows:
-                    raise InputError(f"A chunk of {name!r} is not as long as Dask said it is.")
+        check_indexes(series)
         yield from check(RawBatch(ORIGIN, self.first_row, columns), selection)
+
+
+def _rows_in(block: Any) -> int:
+    return int(block.shape[0])
 
 
 def _side_by_side(parts: list[RawColumn]) -> RawColumn:
@@ -68,6 +73,7 @@ class ArraySource(Source):
     def __init__(self, columns: Mapping[str, Any], selection: Selection) -> None:
         self.selection = selection
         wanted = {name: columns[name] for name in selection.columns}
+        check_indexes(wanted)
         self._lazy = {name: values for name, values in wanted.items() if is_lazy(values)}
         self._eager = {
             name: as_column(values, name)
@@ -76,16 +82,11 @@ class ArraySource(Source):
         }
 
     def cut(self, run: Mapper, largest_piece: int) -> Layout:
-        layout = Layout([], computed=bool(self._lazy))
-        blocks: dict[str, list[list[Hashable]]] = {}
-        starts: dict[str, list[int]] = {}
-        for name, values in self._lazy.items():
-            if values.ndim not in (1, 2):
-                raise InputError(f"{name!r} must have one or two dimensions, not {values.ndim}.")
-            graph, blocks[name] = graph_of(values)
-            layout.graph |= graph
-        for name, lengths in self._block_lengths(run, layout, blocks).items():
-            starts[name] = [0, *accumulate(lengths)]
+        layout, blocks = self._lazy_layout()
+        starts = {
+            name: [0, *accumulate(lengths)]
+            for name, lengths in self._block_lengths(run, layout, blocks).items()
+        }
         totals = {name: len(values) for name, values in self._eager.items()}
         totals |= {name: bounds[-1] for name, bounds in starts.items()}
         check_lengths(totals)
@@ -104,11 +105,15 @@ class ArraySource(Source):
             for name, bounds in starts.items():
                 block = bisect_right(bounds, start) - 1
                 needs += blocks[name][block]
-                cuts[name] = len(blocks[name][block]), start - bounds[block]
+                cuts[name] = (
+                    len(blocks[name][block]),
+                    bounds[block + 1] - bounds[block],
+                    start - bounds[block],
+                )
             for name, values in self._eager.items():
                 needs.append((f"in-memory-{token}", len(layout.data)))
                 layout.data[needs[-1]] = values[start:stop]
-                cuts[name] = 1, 0
+                cuts[name] = 1, stop - start, 0
             size = (stop - start) * row_bytes
             layout.pieces.append(
                 _ArrayPiece(
@@ -117,17 +122,29 @@ class ArraySource(Source):
             )
         return layout
 
+    def _lazy_layout(self) -> tuple[Layout, dict[str, list[list[Hashable]]]]:
+        if not self._lazy:
+            return Layout([]), {}
+        for name, values in self._lazy.items():
+            if values.ndim not in (1, 2):
+                raise InputError(f"{name!r} must have one or two dimensions, not {values.ndim}.")
+        upstream, blocks = shared_graph(list(self._lazy.values()))
+        if upstream.shuffles_on_disk and self._eager:
+            warn(
+                f"{some_of(self._eager)}, in memory, is paired by position with a Dask collection "
+                "that was shuffled or merged. Unless that was sorted afterwards, its rows have no "
+                "fixed order. Keep all columns in one frame, or join them by a key."
+            )
+        return Layout([], upstream, computed=True), dict(zip(self._lazy, blocks, strict=True))
+
     def _block_lengths(
         self, run: Mapper, layout: Layout, blocks: Mapping[str, list[list[Hashable]]]
     ) -> dict[str, list[int]]:
-        chunks = {name: getattr(self._lazy[name], "chunks", [[np.nan]])[0] for name in blocks}
-        unknown = [name for name in blocks if np.isnan(chunks[name]).any()]
-        if unknown:
-            layout.passes += 1
-            keys = [row[0] for name in unknown for row in blocks[name]]
-            lengths = iter(run("measure-chunks", len, keys, layout.graph))
-            chunks |= {name: [next(lengths) for _ in blocks[name]] for name in unknown}
-        return {name: [int(rows) for rows in chunks[name]] for name in blocks}
+        known = {name: chunk_lengths(values) for name, values in self._lazy.items()}
+        keys = [row[0] for name in blocks if known[name] is None for row in blocks[name]]
+        layout.passes += bool(keys)
+        measured = iter(run("measure-chunks", _rows_in, keys, layout.upstream) if keys else ())
+        return {name: known[name] or [next(measured) for _ in blocks[name]] for name in blocks}
 
     def _row_bytes(self) -> int:
         width = len(self.selection.labels)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from streameval.sources.batch import Batch, Selection
+from streameval.sources.dask_graphs import Upstream
 from streameval.sources.locations import DataFile
 
 SMALLEST_PIECE = 4 << 20
@@ -20,9 +21,9 @@ class Mapper(Protocol):
         name: str,
         function: Callable[[Any], Any],
         items: Sequence[Any],
-        graph: dict[Any, Any] | None = None,
+        upstream: Upstream | None = None,
     ) -> list[Any]:
-        """Apply a function to items in parallel. With a graph, the items are keys in it."""
+        """Apply a function to items in parallel. With ``upstream``, they are keys of its tasks."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,7 +45,7 @@ class Layout:
     """An input, cut into pieces."""
 
     pieces: list[Piece]
-    graph: dict[Any, Any] = field(default_factory=dict)  # Makes what the pieces need.
+    upstream: Upstream | None = None  # Makes what the pieces need.
     data: dict[Any, Any] = field(default_factory=dict)  # What they need that is already in memory.
     computed: bool = False  # Its rows are made anew for each read, and might differ.
     passes: int = 0  # The reads it took to find this out.

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from streameval.sources.arrays import graph_of
 from streameval.sources.base import Layout, Mapper, Piece, Source
 from streameval.sources.batch import Batch, Selection, check
+from streameval.sources.dask_graphs import shared_graph
 from streameval.sources.raw import RawBatch
 from streameval.sources.tables import raw_columns
 
@@ -32,9 +32,9 @@ class FrameSource(Source):
         self._frame = frame[[name for name in frame.columns if str(name) in selection.columns]]
 
     def cut(self, run: Mapper, largest_piece: int) -> Layout:
-        graph, keys = graph_of(self._frame)
+        upstream, (keys,) = shared_graph([self._frame])
         pieces: list[Piece] = [
             _Partition(rows=None, size=largest_piece, needs=tuple(row), number=number)
             for number, row in enumerate(keys)
         ]
-        return Layout(pieces, graph, computed=True)
+        return Layout(pieces, upstream, computed=True)

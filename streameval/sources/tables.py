@@ -1,17 +1,20 @@
 """Tables in memory, from any library, as named columns."""
 
 from collections.abc import Mapping
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from streameval.errors import InputError
+from streameval.errors import InputError, count_notice
 from streameval.sources.names import find_column, no_such_column
 from streameval.sources.raw import RawColumn, as_column, is_from
 
 
 def is_table(data: object) -> bool:
+    if is_from("scipy.sparse", data, "sparray", "spmatrix"):  # One of these is a dict.
+        return False
     return (
         isinstance(data, Mapping | pa.Table | pa.RecordBatch)
         or is_from("pandas", data, "DataFrame")
@@ -65,9 +68,29 @@ def as_table(batch: Any, origin: str) -> Any:
 
 def raw_columns(table: Any, names: list[str], origin: str) -> dict[str, RawColumn]:
     table = as_table(table, origin)
-    columns = {name: as_column(get_column(table, name, origin), name) for name in names}
+    given = {name: get_column(table, name, origin) for name in names}
+    check_indexes(given)
+    columns = {name: as_column(values, name) for name, values in given.items()}
     check_lengths({name: len(column) for name, column in columns.items()})
     return columns
+
+
+def check_indexes(columns: Mapping[str, Any]) -> None:
+    """Warn if pandas would have paired these columns otherwise than by position."""
+    indexes = {
+        name: values.index
+        for name, values in columns.items()
+        if is_from("pandas", values, "Series", "DataFrame")
+    }
+    for (first, expected), (name, index) in pairwise(indexes.items()):
+        if len(index) == len(expected) and not index.equals(expected):
+            count_notice(
+                f"{first!r} and {name!r} have different indexes, and {{count}} of their rows are "
+                "paired by position all the same. To pair them by index, align them first; if "
+                "position is meant, pass their values.",
+                len(index),
+            )
+            return
 
 
 def check_lengths(lengths: Mapping[str, int]) -> None:

@@ -6,11 +6,12 @@ import subprocess
 import sys
 import threading
 
+import dask
 import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
-from distributed import Client, LocalCluster, WorkerPlugin
+from distributed import Client, LocalCluster, WorkerPlugin, get_client, get_worker
 
 import streameval as se
 from streameval.engine import progress
@@ -27,20 +28,6 @@ from tests.support import (
 
 COLUMNS = {"pred": ["good", "coarse"], "true": "true", "features": "x"}
 pytestmark = pytest.mark.xdist_group("cluster")
-
-
-@pytest.fixture(scope="module")
-def cluster():
-    settings = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
-    with LocalCluster(n_workers=2, threads_per_worker=1, **settings) as started:
-        yield started
-
-
-@pytest.fixture
-def client(cluster):
-    with Client(cluster, set_as_default=False) as connected:
-        connected.wait_for_workers(2)
-        yield connected
 
 
 def task_names(cluster):
@@ -105,6 +92,43 @@ def test_a_worker_dies_and_another_joins(
         client.unregister_worker_plugin("die")
         cluster.scale(2)
         wait_for(lambda: len(client.nthreads()) == 2)
+
+
+@pytest.mark.parametrize("persisted", [False, True])
+def test_a_sweep_may_evaluate_inside_its_tasks(persisted, client, blobs):
+    def score(pred, points):
+        get_client()  # As any task does that has used the cluster before.
+        return se.evaluate(points[0], pred=blobs[pred], metrics="inertia")["pred"]["inertia"].value
+
+    points = client.persist(da.from_array(blobs["x"], 500)) if persisted else blobs["x"]
+    preds = ["good", "coarse", "true"]
+    futures = client.map(score, preds, points=[points], pure=False)
+    expected = se.evaluate(blobs, pred=preds, features="x", metrics="inertia").to_pandas()
+    assert [each.result(60) for each in futures] == pytest.approx(expected["inertia"].tolist())
+
+
+def test_an_adaptive_cluster_starts_a_worker_for_arrays_in_memory():
+    labels = np.arange(2_000_000) % 7
+    settings = {"processes": False, "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
+    with LocalCluster(n_workers=0, threads_per_worker=1, **settings) as empty:
+        empty.adapt(minimum=0, maximum=1, interval="100ms")
+        with (
+            Client(empty, set_as_default=False, timeout=3) as client,
+            pytest.warns(se.InputWarning, match="no workers yet"),
+        ):
+            assert se.evaluate(pred=labels, true=labels, client=client)["pred"].n_clusters == 7
+
+
+def test_annotations_on_a_collection_are_kept(client):
+    chosen = min(client.nthreads())
+
+    def on_the_chosen_worker(block):
+        return np.full(len(block), get_worker().address == chosen)
+
+    with dask.annotate(workers=[chosen]):
+        pred = da.zeros(40, chunks=2).map_blocks(on_the_chosen_worker, meta=np.zeros(0, bool))
+    report = se.evaluate(pred=pred, true=np.zeros(40), client=client, details=True)
+    assert report["pred"].per_cluster["cluster"].tolist() == [1]
 
 
 def test_a_rewritten_file_is_read_anew(client, tmp_path):

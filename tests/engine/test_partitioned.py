@@ -87,6 +87,25 @@ def test_a_file_that_cannot_be_cut_is_shared_out(tmp_path, request):
     assert_same(se.evaluate(tmp_path, pred="p", true="t"), expected)
 
 
+def test_wide_rows_that_cannot_be_cut_are_shared_out_evenly(tmp_path, monkeypatch):
+    from streameval.engine import partitioned
+
+    held, list_cells = [], partitioned._list_cells
+
+    def counting(batches, *rest):
+        batches = list(batches)
+        held.append(sum(batch.rows for batch in batches))
+        return list_cells(iter(batches), *rest)
+
+    monkeypatch.setattr(partitioned, "_list_cells", counting)
+    monkeypatch.setattr(first_pass, "_expected_cells", lambda scan: np.inf)
+    columns = {"p": np.arange(8000) % 9, "x": np.zeros((8000, 768), np.float32)}
+    se.evaluate(write(tmp_path / "a.parquet", columns), pred="p", features="x", metrics="inertia")
+    assert sum(held) == 8000
+    assert len(held) > 4
+    assert max(held) < 1.1 * min(held)
+
+
 def test_the_strategy_follows_from_the_data(shuffles):
     rows = np.arange(2_500_000)
     few = np.random.default_rng(0).integers(0, 50_000, len(rows))
