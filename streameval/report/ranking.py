@@ -9,7 +9,12 @@ _SAME = 1e-10  # How closely exact scores agree, however the data is cut.
 
 
 def leaders(name: str, scores: Mapping[str, Score]) -> list[str]:
-    """The best, then those that cannot be told from it. Stand-in values never lead."""
+    """The best, then those that cannot be told from it. Stand-in values never lead.
+
+    A signal, such as ``size_drift``, has no better direction and so no leaders.
+    """
+    if name not in SCORES:
+        return []
     sign = 1 if SCORES[name].higher_is_better else -1
     spans = {}
     for column, score in scores.items():

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from streameval.errors import some_of, suggestion, warn
 from streameval.report.ranking import leaders
 from streameval.report.result import ACCOUNT, Result
+from streameval.scores.table import SCORES
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -51,7 +52,13 @@ class Report(Mapping[str, Result]):
 
     def best(self, score: str) -> str:
         """The column that does best at a score. Warns if others cannot be told from it."""
-        ranked = leaders(score, {pred: result[score] for pred, result in self.items()})
+        scores = {pred: result[score] for pred, result in self.items()}
+        if score not in SCORES:
+            raise ValueError(
+                f"{score} is a signal, not a score: no value of it is better than another. "
+                "to_pandas() gives its value for each column."
+            )
+        ranked = leaders(score, scores)
         if not ranked:
             raise ValueError(f"No column has a value of {score} that can be compared.")
         if len(ranked) > 1:

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from matplotlib import pyplot
+from matplotlib.figure import Figure
 
 import streameval as se
 from streameval import charts
@@ -72,3 +73,17 @@ def test_scores_over_time():
     for hour, pred in enumerate(([0, 0, 1, 1], [0, 1, 0, 1])):
         monitor.update({"t": [0, 0, 1, 1], "p": pred, "at": [3600 * hour] * 4})
     assert charts.over_time(monitor, "adjusted_rand").lines[0].get_ydata().tolist() == [1, -0.5]
+
+
+@pytest.mark.parametrize("signal", ["size_drift", "centroid_shift", "n_clusters", "noise_share"])
+def test_a_signal_is_drawn_but_has_no_best(signal):
+    monitor = se.Monitor(pred=["a", "b"], features="x", window=1)
+    for labels in ([0, 0, 1, 1], [0, 1, 1, 1]):
+        monitor.update({"a": labels, "b": [0, 0, 1, 1], "x": [0.0, 1.0, 10.0, 11.0]})
+    window = monitor.windows()[-1]
+    values = [window[pred][signal].value for pred in window]
+    bars = charts.compare(window, signal, ax=Figure().add_subplot()).patches
+    assert [bar.get_width() for bar in bars] == values
+    assert charts.against_k(window, signal, ax=Figure().add_subplot()).get_title() == signal
+    with pytest.raises(ValueError, match=f"{signal} is a signal"):
+        window.best(signal)
