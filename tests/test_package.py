@@ -13,7 +13,7 @@ from streameval.cli.main import streameval as command
 from streameval.scores.table import SCORES
 
 ROOT = Path(__file__).parents[1]
-LAYERS = "errors writing kernels sources scores accumulators silhouette report"
+LAYERS = "errors termination writing kernels sources scores accumulators silhouette report"
 LAYERS += " engine monitor metrics charts cli __main__"
 
 

@@ -7,6 +7,7 @@ import json
 import os
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,7 @@ from streameval.kernels.packing import TEXT
 from streameval.scores.centroids import Centroids
 from streameval.sources.labels import Labels
 from streameval.sources.raw import numpy_view, text_buffers
-from streameval.writing import check_writable, replacing
+from streameval.writing import AnyPath, Outputs, StagedFile
 
 VERSION = 1
 _HEADER, _CHECKSUM = "streameval", "streameval.checksum"
@@ -48,8 +49,8 @@ class Saved:
     details: dict[str, Any] = field(default_factory=dict)  # The writer's own, as JSON.
 
     def write(self, path: str | os.PathLike[str]) -> None:
-        with replacing(path) as temporary, open(temporary, "wb") as file:
-            file.write(self.to_bytes())
+        with Outputs() as outputs:
+            outputs.add(_state_file(path)).write(self.to_bytes())
 
     @classmethod
     def read(cls, path: str | os.PathLike[str]) -> Saved:
@@ -106,15 +107,22 @@ class Saved:
         return cls(header["holds"], summaries, header["details"])
 
 
-def check_state_path(path: str | None) -> None:
-    """A state may replace an earlier state, and nothing else: it might be the data."""
-    if path is not None:
-        check_writable(path)
-        if os.path.isfile(path) and os.path.getsize(path):
-            try:
-                Saved.read(path)
-            except InputError as error:
-                raise InputError(f"{error} It is left as it is: write to another path.") from None
+def stage_state(outputs: Outputs, path: AnyPath | None) -> StagedFile | None:
+    return None if path is None else outputs.add(_state_file(path))
+
+
+def _state_file(path: AnyPath) -> StagedFile:
+    return StagedFile(path, "state", _is_replaceable)
+
+
+def _is_replaceable(path: Path) -> bool:
+    """The footer decides, so a checkpoint need not read the one before, and can mend it."""
+    try:
+        with open(path, "rb") as file:
+            metadata = pq.read_metadata(file).metadata or {}
+        return bool(json.loads(metadata[_HEADER.encode()])["version"] <= VERSION)
+    except (pa.ArrowException, OSError, ValueError, KeyError, TypeError):
+        return False
 
 
 def _digest(content: bytes, at: int) -> bytes:

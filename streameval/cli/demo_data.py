@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 from streameval.engine.progress import Meter
 from streameval.engine.runner import Runner
 from streameval.errors import InputError
+from streameval.writing import writing
 
 _CLASSES, _WIDTH = 20, 8
 _ROWS_PER_FILE = 1_000_000
@@ -56,5 +57,6 @@ def _write_part(folder: str, with_features: bool, meter: Meter, span: range) -> 
     partition = Path(folder, f"shard={span.start // max(rows, _ROWS_PER_FILE // 4) % 4}")
     partition.mkdir(exist_ok=True)
     path = partition / f"part-{span.start:010d}.parquet"
-    pq.write_table(pa.table(columns), path, use_dictionary=["label", *_LABELINGS])
+    with writing(path):
+        pq.write_table(pa.table(columns), path, use_dictionary=["label", *_LABELINGS])
     meter(rows)

@@ -11,10 +11,11 @@ import click
 from streameval import __version__
 from streameval.cli.demo import demo
 from streameval.cli.merge import merge
-from streameval.cli.printing import BAD_INPUT, FAILED, INTERRUPTED, say
+from streameval.cli.printing import BAD_INPUT, FAILED, INTERRUPTED, STANDARD_OUTPUT, say
 from streameval.cli.score import score
 from streameval.cli.watch import watch
 from streameval.errors import ClusterError, InputError, InputWarning
+from streameval.termination import unwinding_on_termination
 
 
 @click.group(
@@ -31,7 +32,7 @@ def streameval() -> None:
 
 
 def run(arguments: list[str]) -> int:
-    with warnings.catch_warnings():
+    with unwinding_on_termination(), warnings.catch_warnings():
         warnings.simplefilter("always", InputWarning)
         warnings.showwarning = _show_warning
         try:
@@ -48,15 +49,26 @@ def run(arguments: list[str]) -> int:
             say("Interrupted.")
             return INTERRUPTED
         except BrokenPipeError:  # The reader has gone, as `head` does.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            _discard_output()
             return FAILED
-        except (InputError, ClusterError, OSError, MemoryError) as error:
-            say(f"error: {error or 'out of memory'}")
+        except OSError as error:
+            named = error.filename and error.strerror and not error.filename2
+            say(f"error: {error.filename}: {error.strerror}." if named else f"error: {error}")
+            if error.filename == STANDARD_OUTPUT:
+                _discard_output()
+            return FAILED
+        except (InputError, ClusterError, MemoryError) as error:
+            say(f"error: {str(error) or 'out of memory'}")
             return BAD_INPUT if isinstance(error, InputError) else FAILED
         except Exception:
             traceback.print_exc()
             return FAILED
     return status
+
+
+def _discard_output() -> None:
+    """Python would fail to flush it again on leaving, and change the exit status."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _show_warning(message: Warning | str, *where: Any, **more: Any) -> None:

@@ -6,7 +6,7 @@ from streameval.cli import options
 from streameval.cli.printing import conclude
 
 
-@click.command(short_help="Report on the union of saved states.")
+@click.command(cls=options.Command, short_help="Report on the union of saved states.")
 @click.argument("paths", nargs=-1, required=True, metavar="FILE...")
 @options.scores
 @options.outputs
@@ -26,20 +26,24 @@ def merge(
     \b
     streameval merge monday.state tuesday.state --fail-under adjusted_rand=0.8
     """
-    from streameval.accumulators.saved import Saved, check_state_path
+    from streameval.accumulators.saved import Saved, stage_state
     from streameval.monitor.loading import merge_files
     from streameval.monitor.thresholds import Thresholds
+    from streameval.report.page_file import stage_page
     from streameval.report.summaries import one_pass_scores, report_of
     from streameval.scores.table import Settings
-    from streameval.writing import check_page_path
+    from streameval.writing import Outputs
 
     thresholds, settings = Thresholds(fail_under, fail_over), Settings(average_method, beta)
     thresholds.require(signals=())
-    check_page_path(html)
-    check_state_path(save_state)
-    summary, holds = merge_files(paths)
-    definitions = one_pass_scores(summary.subject, thresholds.with_their_scores(metrics))
-    if save_state is not None:
-        Saved(holds, [summary]).write(save_state)
-    report = report_of(summary, definitions, settings, files=len(paths), details=html is not None)
-    return conclude(report, format, thresholds, html)
+    with Outputs() as outputs:
+        outputs.protect(paths)
+        page, state = stage_page(outputs, html), stage_state(outputs, save_state)
+        summary, holds = merge_files(paths)
+        definitions = one_pass_scores(summary.subject, thresholds.with_their_scores(metrics))
+        if state is not None:
+            state.write(Saved(holds, [summary]).to_bytes())
+        report = report_of(
+            summary, definitions, settings, files=len(paths), details=html is not None
+        )
+        return conclude(report, format, thresholds, page)

@@ -1,13 +1,31 @@
 """The flags that several subcommands share. Each is named after its keyword in ``evaluate``."""
 
 import json
+from collections import Counter
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import click
 
+from streameval.errors import warn
+
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+
+class Command(click.Command):
+    """Warns of a flag that takes one value and is given more, of which click keeps the last."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        _, _, given = self.make_parser(ctx).parse_args(list(args))
+        for flag, count in Counter(given).items():
+            if count > 1 and not flag.multiple:
+                _warn_of_repeats("/".join(flag.opts + flag.secondary_opts), count)
+        return super().parse_args(ctx, args)
+
+
+def _warn_of_repeats(what: str, count: int) -> None:
+    warn(f"{what} is given {count} times, and takes one value. Only the last counts.")
 
 
 def _together(*options: Decorator) -> Decorator:
@@ -40,11 +58,16 @@ def names(*flags: str, help: str, metavar: str = "COL", required: bool = False) 
 def _pairs(*flags: str, metavar: str, read: Callable[[str], Any], help: str) -> Decorator:
     def collect(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> dict[str, Any]:
         try:
-            return {
-                name.strip(): read(value) for name, value in (text.split("=", 1) for text in texts)
-            }
+            pairs = [
+                (name.strip(), read(value))
+                for name, value in (text.split("=", 1) for text in texts)
+            ]
         except ValueError:  # The text is not echoed: it may be a secret.
             raise click.BadParameter(f"write it as {metavar}.") from None
+        for name, count in Counter(name for name, _ in pairs).items():
+            if count > 1:
+                _warn_of_repeats(f"{flags[0]} {name}", count)
+        return dict(pairs)
 
     return click.option(*flags, multiple=True, metavar=metavar, callback=collect, help=help)
 

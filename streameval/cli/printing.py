@@ -7,22 +7,26 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 from streameval.errors import printable
+from streameval.writing import StagedFile, writing
 
 if TYPE_CHECKING:
     from streameval.monitor.thresholds import Thresholds
     from streameval.report.report import Report
 
 DONE, CROSSED, BAD_INPUT, FAILED, INTERRUPTED = 0, 1, 2, 3, 130
+STANDARD_OUTPUT = "standard output"
 
 
 def say(message: object) -> None:
     print(printable(message), file=sys.stderr, flush=True)
 
 
+@writing(STANDARD_OUTPUT)
 def print_json(content: dict[str, Any]) -> None:
     print(json.dumps(content, allow_nan=False), flush=True)
 
 
+@writing(STANDARD_OUTPUT)
 def print_report(report: Report, format: str, details: bool = False) -> None:
     if format == "json":
         print_json(report.to_dict())
@@ -41,15 +45,19 @@ def print_report(report: Report, format: str, details: bool = False) -> None:
 
 
 def conclude(
-    report: Report, format: str, thresholds: Thresholds, html: str | None, details: bool = False
+    report: Report,
+    format: str,
+    thresholds: Thresholds,
+    page: StagedFile | None,
+    details: bool = False,
 ) -> int:
-    """Print a finished report, write its page and judge it. Returns the exit status."""
-    print_report(report, format, details)
+    """Judge a finished report, write its page and print it. Returns the exit status."""
     alerts = [str(alert) for alert in thresholds.judge(report)]
-    for alert in alerts:
-        say(f"threshold crossed: {alert}")
-    if html is not None:
+    if page is not None:
         from streameval.report.page import write_page
 
-        write_page(report, html, alerts=alerts)
+        write_page(report, page, alerts=alerts)
+    print_report(report, format, details)
+    for alert in alerts:
+        say(f"threshold crossed: {alert}")
     return CROSSED if alerts else DONE

@@ -8,7 +8,9 @@ from streameval.cli import options
 from streameval.cli.printing import conclude
 
 
-@click.command(short_help="Score the labelings in Parquet, Arrow or CSV files.")
+@click.command(
+    cls=options.Command, short_help="Score the labelings in Parquet, Arrow or CSV files."
+)
 @click.argument("paths", nargs=-1, required=True, metavar="PATH...")
 @options.columns
 @options.scores
@@ -60,18 +62,20 @@ def score(
     """
     from streameval.engine.evaluate import evaluate
     from streameval.monitor.thresholds import Thresholds
+    from streameval.report.page_file import stage_page
     from streameval.sources.label_column import untyped_label
-    from streameval.writing import check_page_path
+    from streameval.writing import Outputs
 
     thresholds = Thresholds(fail_under, fail_over)
     thresholds.require(signals=())
-    check_page_path(html)
     if scheduler is not None and keywords["memory_limit"] is not None:
         raise click.UsageError(
             "--memory-limit bounds a local run. Give a cluster's limit to `dask worker`."
         )
     keywords["metrics"] = thresholds.with_their_scores(keywords["metrics"])
     keywords["noise_label"] = untyped_label(keywords["noise_label"])
-    with options.client_at(scheduler) as client:
-        report = evaluate(paths, client=client, details=details or html is not None, **keywords)
-    return conclude(report, format, thresholds, html, details)
+    with Outputs() as outputs:
+        page = stage_page(outputs, html)
+        with outputs.shared(), options.client_at(scheduler) as client:
+            report = evaluate(paths, client=client, details=details or html is not None, **keywords)
+        return conclude(report, format, thresholds, page, details)

@@ -7,7 +7,7 @@ import click
 from streameval.cli import options
 
 
-@click.command(short_help="Follow a growing folder, counting every row once.")
+@click.command(cls=options.Command, short_help="Follow a growing folder, counting every row once.")
 @click.argument("paths", nargs=-1, required=True, metavar="PATH...")
 @click.option(
     "--state", required=True, metavar="DIR", help="Where the watcher keeps what it has counted."

@@ -1,5 +1,6 @@
 """The loop behind ``streameval watch``."""
 
+import math
 import os
 import time
 from collections import deque
@@ -11,10 +12,19 @@ from rich.console import Console
 from rich.live import Live
 
 from streameval.accumulators.policy import Policy
-from streameval.accumulators.saved import Saved, check_state_path
+from streameval.accumulators.saved import Saved, stage_state
 from streameval.accumulators.summary import Subject
 from streameval.cli.options import client_at
-from streameval.cli.printing import BAD_INPUT, CROSSED, DONE, print_json, print_report, say
+from streameval.cli.printing import (
+    BAD_INPUT,
+    CROSSED,
+    DONE,
+    FAILED,
+    STANDARD_OUTPUT,
+    print_json,
+    print_report,
+    say,
+)
 from streameval.engine.runner import Runner
 from streameval.errors import InputError, warn
 from streameval.monitor.ledger import LEDGER_FILES, open_ledger
@@ -25,13 +35,16 @@ from streameval.monitor.timeline import Timeline, Watchlist
 from streameval.monitor.watcher import Folder, Round, Watcher
 from streameval.monitor.windowing import Windowing, duration
 from streameval.report.page import write_page
+from streameval.report.page_file import stage_page
 from streameval.report.report import Report
 from streameval.scores.table import Settings
 from streameval.sources.delimited import Delimited
 from streameval.sources.files import FileOptions
 from streameval.sources.label_column import untyped_label
 from streameval.sources.locations import without_secrets
-from streameval.writing import check_page_path
+from streameval.writing import Outputs, StagedFile, writing
+
+_READER_PATIENCE = 60  # Seconds that --once waits for another program to let go of the ledger.
 
 
 def watch_folder(flags: dict[str, Any]) -> int:
@@ -39,19 +52,32 @@ def watch_folder(flags: dict[str, Any]) -> int:
     interval = flags["interval"]
     pause = duration("interval", interval + "s" if interval[-1:].isdigit() else interval) / 1e6
     with ExitStack() as resources:
-        ledger = resources.enter_context(open_ledger(flags["state"]))
+        patience = _READER_PATIENCE if flags["once"] else math.inf
+        ledger = resources.enter_context(open_ledger(flags["state"], patience))
         display = _Display(flags, resources)
         client = resources.enter_context(client_at(flags["scheduler"]))
         runner = resources.enter_context(
             Runner(client, flags["workers"], show_progress=flags["once"])
         )
         watcher = Watcher(folder, subject, watchlist, ledger, runner)
-        files = watcher.list_files()
+        try:
+            files = watcher.list_files()
+        except OSError as error:
+            if flags["once"]:
+                raise
+            warn(f"{error} Trying again.")
+            files = _list_after(pause, watcher)
         while True:
             status = display.show(watcher.count(files), watcher.timeline)
             if flags["once"]:
-                return BAD_INPUT if status.round.skipped else CROSSED if status.alerts else DONE
+                return _exit_status(status)
             files = _list_after(pause, watcher)
+
+
+def _exit_status(status: Status) -> int:
+    if status.round.failed:
+        return FAILED
+    return BAD_INPUT if status.round.skipped else CROSSED if status.alerts else DONE
 
 
 def _list_after(pause: float, watcher: Watcher) -> list[Any]:
@@ -59,8 +85,14 @@ def _list_after(pause: float, watcher: Watcher) -> list[Any]:
         time.sleep(pause)
         try:
             return watcher.list_files()
-        except InputError as error:  # A store or a mount may be away for a while.
+        except (InputError, OSError) as error:  # A store or a mount may be away for a while.
             warn(f"{error} Trying again.")
+
+
+def _stage(outputs: Outputs, flags: dict[str, Any]) -> tuple[StagedFile | None, StagedFile | None]:
+    """The files for ``--save-state`` and ``--html``."""
+    outputs.protect(filter(None, [flags["baseline"], *flags["paths"]]))
+    return stage_state(outputs, flags["save_state"]), stage_page(outputs, flags["html"])
 
 
 def _understand(flags: dict[str, Any]) -> tuple[Subject, Watchlist, Folder]:
@@ -79,10 +111,12 @@ def _understand(flags: dict[str, Any]) -> tuple[Subject, Watchlist, Folder]:
         flags["min_rows"],
     )
     Timeline(subject, watchlist)  # Refuses impossible scores and thresholds before a state is made.
-    check_page_path(flags["html"])
-    check_state_path(flags["save_state"])
-    own_paths = [flags[name] for name in ("state", "html", "save_state", "baseline") if flags[name]]
-    own_paths += [os.path.join(flags["state"], name) for name in LEDGER_FILES]
+    ledger_paths = [flags["state"], *(os.path.join(flags["state"], name) for name in LEDGER_FILES)]
+    with Outputs() as outputs:  # Nothing is written yet. This refuses bad paths at the start.
+        for file in filter(None, _stage(outputs, flags)):
+            if str(file.target) in map(os.path.realpath, ledger_paths):
+                raise InputError(f"{file.name} is part of --state. Write to another path.")
+    own_paths = ledger_paths + [flags[n] for n in ("html", "save_state", "baseline") if flags[n]]
     options = FileOptions(
         flags["storage_options"], Delimited(flags["delimiter"], flags["encoding"])
     )
@@ -128,24 +162,23 @@ class _Display:
         elif changed and self._flags["format"] == "csv":
             print_report(status.report, "csv")
         elif changed:
-            self._console.print(status.table(self._history))
+            with writing(STANDARD_OUTPUT):
+                self._console.print(status.table(self._history))
         for alert in status.alerts if changed and self._live is None else ():
             say(f"threshold crossed: {alert}")
         return status
 
     def _write_files(self, status: Status, timeline: Timeline) -> None:
         flags = self._flags
-        if flags["save_state"] is not None:
-            Saved("state", [timeline.share.total]).write(flags["save_state"])
-        if flags["html"] is not None:
-            report = timeline.report(details=True)
-            run = {"data": [without_secrets(path) for path in flags["paths"]], **report._run}
-            run |= {
-                name: flags[name] for name in ("time", "window", "slide", "retention", "baseline")
-            }
-            write_page(
-                replace(report, _run=run), flags["html"], status.windows, status.complaints()
-            )
+        with Outputs() as outputs:
+            state, page = _stage(outputs, flags)
+            if state is not None:
+                state.write(Saved("state", [timeline.share.total]).to_bytes())
+            if page is not None:
+                report = timeline.report(details=True)
+                run = {"data": [without_secrets(path) for path in flags["paths"]], **report._run}
+                run |= {n: flags[n] for n in ("time", "window", "slide", "retention", "baseline")}
+                write_page(replace(report, _run=run), page, status.windows, status.complaints())
 
 
 def _troubles(status: Status) -> object:

@@ -10,12 +10,12 @@ from dataclasses import asdict, replace
 from typing import Any, TypeAlias
 
 from streameval.accumulators.policy import Policy
+from streameval.accumulators.saved import stage_state
 from streameval.accumulators.summary import Excluded, Subject
 from streameval.engine.job import Job
 from streameval.engine.join import join
 from streameval.engine.later_passes import SilhouetteOptions
-from streameval.engine.listings import ROW_COLUMNS
-from streameval.engine.output import parquet_output
+from streameval.engine.output import ROW_COLUMNS, parquet_output
 from streameval.engine.runner import Runner
 from streameval.engine.scan import Scan
 from streameval.errors import InputError
@@ -26,7 +26,7 @@ from streameval.sources.batch import Selection
 from streameval.sources.delimited import Delimited
 from streameval.sources.files import FileOptions
 from streameval.sources.opening import as_names, one_name, open_columns, open_input
-from streameval.writing import check_writable, refuse_overwriting
+from streameval.writing import Outputs
 
 Path: TypeAlias = str | os.PathLike[str]
 
@@ -99,11 +99,11 @@ def evaluate(
         _check_per_row(sources[0], joined=bool(keys))
         definitions = list(dict.fromkeys([*definitions, SCORES["silhouette"]]))
         sampling = replace(sampling, method="exact")
-    paths = [file.path for source in sources for file in source.files]
-    _check_outputs(per_row, per_cluster, save_state, paths)
-    with ExitStack() as resources:
+    with Outputs.of_run() as outputs, ExitStack() as resources:
+        outputs.protect(file.path for source in sources for file in source.files)
+        state_out = stage_state(outputs, save_state)
         rows_out, clusters_out = (
-            None if path is None else resources.enter_context(parquet_output(path, paths))
+            None if path is None else resources.enter_context(parquet_output(outputs, path))
             for path in (per_row, per_cluster)
         )
         if not all(source.portable for source in sources):
@@ -114,7 +114,7 @@ def evaluate(
         excluded = join(scan, *truth_scan) if truth_scan else Excluded()
         details = details or per_cluster is not None
         job = Job(
-            definitions, settings, policy, sampling, details, rows_out, clusters_out, save_state
+            definitions, settings, policy, sampling, details, rows_out, clusters_out, state_out
         )
         results = job.run(scan, excluded)
     run = {"data": sources[0].title, **Subject.of(scan.selection, policy).options()}
@@ -162,17 +162,6 @@ def _id_columns(
             f"per_row writes a column {clash.pop()!r} itself. Use an id of another name."
         )
     return ids or keys
-
-
-def _check_outputs(
-    per_row: Path | None, per_cluster: Path | None, save_state: Path | None, inputs: list[str]
-) -> None:
-    given = [path for path in (per_row, per_cluster, save_state) if path is not None]
-    if len({os.path.realpath(path) for path in given}) < len(given):
-        raise InputError("per_row, per_cluster and save_state each need a path of their own.")
-    if save_state is not None:
-        check_writable(save_state)
-        refuse_overwriting(save_state, inputs)
 
 
 def _check_per_row(source: Source, joined: bool) -> None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from streameval.accumulators.census import Depth
 from streameval.accumulators.clustering import Clustering
@@ -29,6 +28,7 @@ from streameval.report.result import Result, make_result
 from streameval.scores.feature_scores import too_few_or_many
 from streameval.scores.score import Score
 from streameval.scores.table import Definition, Needs, Settings
+from streameval.writing import StagedFile
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Job:
     details: bool = False
     per_row: Parts | None = None
     per_cluster: Parts | None = None
-    save_state: Any = None
+    save_state: StagedFile | None = None
 
     def run(self, scan: Scan, excluded: Excluded) -> dict[str, Result]:
         subject = Subject.of(scan.selection, self.policy)
@@ -73,7 +73,7 @@ class Job:
         if self.per_cluster is not None:
             write_clusters(scan.runner, self.per_cluster, layouts, first.clusters)
         if self.save_state is not None:
-            Saved("state", [first.summary]).write(self.save_state)
+            self.save_state.write(Saved("state", [first.summary]).to_bytes())
         return results
 
     def _needs(self, needs: Needs) -> bool:

@@ -12,13 +12,11 @@ import pyarrow as pa
 from streameval.accumulators.clustering import Clustering
 from streameval.accumulators.rows import Rows
 from streameval.engine.graph import Graph
-from streameval.engine.output import Parts
+from streameval.engine.output import ROW_COLUMNS, Parts
 from streameval.engine.runner import Runner
 from streameval.report.details import ClusterColumns
 from streameval.silhouette.values import Scored
 from streameval.sources.batch import Batch
-
-ROW_COLUMNS = ("pred", "cluster", "silhouette", "nearest_cluster")
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import os
-import shutil
-from collections.abc import Collection, Iterator
+import re
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,59 +13,78 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from streameval.errors import InputError
-from streameval.writing import check_writable, hidden_beside, refuse_overwriting, replacing
+from streameval.writing import (
+    PREFIX,
+    AnyPath,
+    Outputs,
+    StagedFile,
+    StagedFolder,
+    hidden_in,
+    writing,
+)
 
-_PREFIX = "streameval-"
+ROW_COLUMNS = ("pred", "cluster", "silhouette", "nearest_cluster")
+_PART_NAME = re.compile(PREFIX + r"\d{12}(-\d{12})+\.parquet")
 
 
 @dataclass(frozen=True)
 class Parts:
     folder: Path
+    output: Path  # As the user knows it.
 
     def write(self, place: tuple[int, ...], table: pa.Table) -> None:
         """A task that runs twice writes the same name twice, so no row is repeated."""
-        name = _PREFIX + "-".join(f"{number:012d}" for number in place) + ".parquet"
+        name = PREFIX + "-".join(f"{number:012d}" for number in place) + ".parquet"
         if not self.folder.is_dir():
-            raise InputError(f"A worker cannot see {self.folder.parent}. Write to a shared folder.")
-        temporary = hidden_beside(self.folder / name)
-        pq.write_table(table, temporary)
-        os.replace(temporary, self.folder / name)
+            raise InputError(f"A worker cannot see {self.output.parent}. Write to a shared folder.")
+        temporary = hidden_in(self.folder)
+        with writing(self.output):
+            pq.write_table(table, temporary)
+            os.replace(temporary, self.folder / name)
 
 
 @contextmanager
-def parquet_output(path: str | os.PathLike[str], inputs: Collection[str]) -> Iterator[Parts]:
+def parquet_output(outputs: Outputs, path: AnyPath) -> Iterator[Parts]:
     """One file if the path has an extension, else a folder of parts."""
-    check_writable(path, folder_allowed=True)
-    refuse_overwriting(path, inputs)
-    target = Path(path).absolute()
-    as_folder = target.is_dir() or (not target.suffix and not target.exists())
-    if target.is_dir() and any(not entry.name.startswith(_PREFIX) for entry in target.iterdir()):
-        raise InputError(f"{target} holds other files. Name a new folder, or a .parquet file.")
-    staging = hidden_beside(target)
-    staging.mkdir()
-    try:
-        yield Parts(staging)
-        parts = sorted(staging.glob(f"{_PREFIX}*"))
-        if not parts:
-            raise InputError(
-                f"There is nothing to write to {target}: the scores it would hold are undefined."
-            )
-        if as_folder:
-            for leftover in staging.glob(".*"):  # From a worker that died while writing.
-                leftover.unlink()
-            if target.exists():
-                shutil.rmtree(target.rename(hidden_beside(target)))
-            staging.rename(target)
-        else:
+    given = Path(path)
+    staged: StagedFile | StagedFolder
+    if given.is_dir() or (not given.suffix and not given.exists()):
+        staged = outputs.add(StagedFolder(path, _PART_NAME.fullmatch))
+    else:
+        staged = outputs.add(StagedFile(path, "table of rows or clusters", _is_earlier_output))
+    folder = staged.hidden / "parts"
+    with writing(staged.name):
+        folder.mkdir(parents=True)
+    yield Parts(folder, staged.name)
+    parts = sorted(folder.glob(f"{PREFIX}*"))
+    if not parts:
+        raise InputError(
+            f"There is nothing to write to {staged.name}: the scores it would hold are undefined."
+        )
+    if isinstance(staged, StagedFile):
+        with staged.written() as target:
             _concatenate(parts, target)
-    finally:
-        shutil.rmtree(staging, ignore_errors=True)
+    else:
+        for leftover in folder.glob(".*"):  # From a worker that died while writing.
+            leftover.unlink()
+        folder.rename(staged.new)
+
+
+def _is_earlier_output(path: Path) -> bool:
+    """These files carry no mark, so they are known by the columns that they start or end with."""
+    try:
+        names = pq.read_schema(path).names
+    except (pa.ArrowException, OSError):
+        return False
+    return bool(
+        tuple(names[-len(ROW_COLUMNS) :]) == ROW_COLUMNS or names[:3] == ["pred", "cluster", "size"]
+    )
 
 
 def _concatenate(parts: list[Path], target: Path) -> None:
     schema = pa.unify_schemas(
         [pq.read_schema(part) for part in parts], promote_options="permissive"
     )
-    with replacing(target) as temporary, pq.ParquetWriter(temporary, schema) as writer:
+    with pq.ParquetWriter(target, schema) as writer:
         for part in parts:
             writer.write_table(pq.ParquetFile(part).read().cast(schema))

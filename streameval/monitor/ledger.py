@@ -7,23 +7,28 @@ at all, whenever the process dies or the disk fills. docs/format.md specifies it
 from __future__ import annotations
 
 import json
+import math
 import os
 import sqlite3
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import locket
 
-from streameval.accumulators.saved import Saved
-from streameval.accumulators.summary import Summary
-from streameval.errors import InputError
+from streameval.accumulators.policy import Policy
+from streameval.accumulators.saved import Saved, subject_to_json
+from streameval.accumulators.summary import Subject, Summary
+from streameval.errors import InputError, warn
 from streameval.monitor.share import Share
 
 VERSION = 1
 LEDGER_FILES = ("ledger.sqlite", "ledger.sqlite-journal", "lock")
+_QUIET_WAIT = 1.0  # Seconds of waiting for another program before a warning.
 _SCHEMA = f"""
+PRAGMA journal_mode = OFF;
 BEGIN;
 CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL);
 CREATE TABLE files (
@@ -46,7 +51,8 @@ class Entry(NamedTuple):
 
 
 @contextmanager
-def open_ledger(folder: str | os.PathLike[str]) -> Iterator[Ledger]:
+def open_ledger(folder: str | os.PathLike[str], patience: float = math.inf) -> Iterator[Ledger]:
+    """``patience`` is how many seconds to wait while another program holds the database."""
     path = Path(folder, "ledger.sqlite")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -61,60 +67,137 @@ def open_ledger(folder: str | os.PathLike[str]) -> Iterator[Ledger]:
             f"Cannot keep the state in the folder {path.parent}: {error.strerror}."
         ) from None
     try:
-        with closing(sqlite3.connect(path)) as database:
-            yield Ledger(database, str(path))
-    except sqlite3.OperationalError as error:
-        raise OSError(f"Cannot write {path}: {error}. It holds what it held before.") from None
+        if not path.exists():
+            _create(path)
+        with closing(sqlite3.connect(path, timeout=0)) as database:
+            yield Ledger(database, str(path), patience)
     except sqlite3.DatabaseError as error:
+        # SQLite's generic code means here that a table or a column is missing.
+        if isinstance(error, sqlite3.OperationalError) and _code(error) != sqlite3.SQLITE_ERROR:
+            raise OSError(f"Cannot write {path}: {error}. It holds what it held before.") from None
         raise InputError(
-            f"{path} is damaged: {error}. Start again with an empty --state."
+            f"{path} is damaged: {error}. Restore it, or start again with an empty --state."
         ) from None
     finally:
         lock.release()
 
 
+def _create(path: Path) -> None:
+    """A new ledger appears whole, so an empty one is always damage and never a killed start."""
+    temporary = path.with_name(".streameval-ledger.tmp")
+    temporary.unlink(missing_ok=True)
+    # SQLite would apply the journal of a ledger that was removed to the new one.
+    path.with_name(f"{path.name}-journal").unlink(missing_ok=True)
+    try:
+        with closing(sqlite3.connect(temporary)) as database:
+            database.executescript(_SCHEMA)
+        os.replace(temporary, path.resolve())
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def _code(error: sqlite3.Error) -> int:
+    """The primary result code. The errors that Python raises itself have none."""
+    return getattr(error, "sqlite_errorcode", sqlite3.SQLITE_ERROR) & 0xFF
+
+
+def _is_settings(value: Any) -> bool:
+    names = {*subject_to_json(Subject((), None, (), Policy())), "time", "window", "slide"}
+    return isinstance(value, dict) and names <= value.keys()
+
+
+def _is_unfinished(value: Any) -> bool:
+    return isinstance(value, dict) and all(
+        isinstance(entry, list) and list(map(type, entry)) == [str, float]
+        for entry in value.values()
+    )
+
+
+_FACTS: dict[str, Callable[[Any], bool]] = {
+    "settings": _is_settings,
+    "horizon": lambda value: type(value) is int and -(2**63) <= value < 2**63,
+    "last_arrival": lambda value: type(value) in (int, float) and math.isfinite(value),
+    "files": lambda value: type(value) is int and value >= 0,
+    "unfinished": _is_unfinished,
+}
+
+
 class Ledger:
-    def __init__(self, database: sqlite3.Connection, name: str) -> None:
-        self._database, self._name = database, name
-        (version,) = database.execute("PRAGMA user_version").fetchone()
+    def __init__(self, database: sqlite3.Connection, name: str, patience: float) -> None:
+        self._database, self._name, self._patience = database, name, patience
+        (version,) = self._execute("PRAGMA user_version").fetchone()
         if version > VERSION:
             raise InputError(
                 f"{name} has format version {version}, newer than this streameval reads. "
                 "Upgrade streameval."
             )
         if not version:
-            database.executescript(_SCHEMA)
-        rows = database.execute(
-            "SELECT name, id, stamp, late_before, gone FROM files WHERE name NOT NULL"
+            raise sqlite3.DatabaseError("it is empty, or is not a ledger")
+        rows = self._execute(
+            "SELECT CAST(name AS BLOB), id, stamp, late_before, gone FROM files WHERE name NOT NULL"
         )
         self.entries = {os.fsdecode(name): Entry(*entry) for name, *entry in rows}
         # The files that are not gone, in the form that every round compares with its listing.
         self.stamps = {name: entry.stamp for name, entry in self.entries.items() if not entry.gone}
-        self.facts: dict[str, Any] = {
-            name: json.loads(value) for name, value in database.execute("SELECT * FROM facts")
-        }
+        self.facts = self._read_facts()
+
+    def _read_facts(self) -> dict[str, Any]:
+        texts = dict(self._execute("SELECT name, CAST(value AS BLOB) FROM facts").fetchall())
+        facts = {}
+        for name, is_valid in _FACTS.items():
+            if name in texts:
+                try:
+                    facts[name] = json.loads(texts[name])
+                except ValueError:
+                    facts[name] = None
+                if not is_valid(facts[name]):
+                    raise sqlite3.DatabaseError(f"its fact {name!r} is unreadable")
+            elif self.entries and name != "unfinished":  # The others commit with the first file.
+                raise sqlite3.DatabaseError(f"its fact {name!r} is missing")
+        return facts
+
+    def _execute(self, statement: str, values: tuple[Any, ...] = ()) -> sqlite3.Cursor:
+        """Wait while another program holds the database. Ctrl-C cannot end SQLite's own wait."""
+        started, warned = time.monotonic(), False
+        while True:
+            try:
+                return self._database.execute(statement, values)
+            except (sqlite3.DataError, OverflowError):
+                limit = self._database.getlimit(sqlite3.SQLITE_LIMIT_LENGTH)
+                raise InputError(
+                    f"A summary is too large for {self._name}: SQLite holds at most {limit:,} "
+                    "bytes in one value. The ledger is as it was. Watch fewer columns with each "
+                    "--state, or use `streameval score`."
+                ) from None
+            except sqlite3.OperationalError as error:
+                waited = time.monotonic() - started
+                if _code(error) != sqlite3.SQLITE_BUSY or waited > self._patience:
+                    raise
+                if waited > _QUIET_WAIT and not warned:
+                    warn(f"Another program has a transaction open on {self._name}. Waiting for it.")
+                    warned = True
+                time.sleep(0.05)
 
     def commit(self) -> None:
-        self._database.commit()
+        if self._database.in_transaction:
+            self._execute("COMMIT")
 
     def note(self, **facts: Any) -> None:
         changed = {name: value for name, value in facts.items() if self.facts.get(name) != value}
         self.facts |= changed
         for name, value in changed.items():
-            self._database.execute("REPLACE INTO facts VALUES (?, ?)", (name, json.dumps(value)))
+            self._execute("REPLACE INTO facts VALUES (?, ?)", (name, json.dumps(value)))
 
     def count(self, name: str, stamp: str, late_before: int, state: bytes) -> None:
         """Record a file's share, in place of an earlier one unless that was deleted and kept."""
         if name in self.entries and self.entries[name].gone:
-            self._database.execute(
-                "UPDATE files SET name = NULL WHERE id = ?", (self.entries[name].id,)
-            )
+            self._execute("UPDATE files SET name = NULL WHERE id = ?", (self.entries[name].id,))
         elif name in self.entries:
             self.forget(name)
-        row = self._database.execute(
+        row = self._execute(
             "INSERT INTO files VALUES (NULL, ?, ?, ?, 0)", (os.fsencode(name), stamp, late_before)
         )
-        self._database.execute("INSERT INTO shares VALUES (?, ?)", (row.lastrowid, state))
+        self._execute("INSERT INTO shares VALUES (?, ?)", (row.lastrowid, state))
         self.entries[name] = Entry(row.lastrowid or 0, stamp, late_before, False)
         self.stamps[name] = stamp
 
@@ -124,47 +207,48 @@ class Ledger:
             del self.stamps[name]
         else:
             self.stamps[name] = self.entries[name].stamp
-        self._database.execute(
-            "UPDATE files SET gone = ? WHERE id = ?", (gone, self.entries[name].id)
-        )
+        self._execute("UPDATE files SET gone = ? WHERE id = ?", (gone, self.entries[name].id))
 
     def forget(self, name: str) -> None:
         entry = self.entries.pop(name)
         del self.stamps[name]
-        self._database.execute("DELETE FROM files WHERE id = ?", (entry.id,))
-        self._database.execute("DELETE FROM shares WHERE id = ?", (entry.id,))
+        self._execute("DELETE FROM files WHERE id = ?", (entry.id,))
+        self._execute("DELETE FROM shares WHERE id = ?", (entry.id,))
 
     def shares(self, without: int = 0) -> Iterator[Share]:
-        query = "SELECT state FROM shares WHERE id != ? ORDER BY id"
-        for (state,) in self._database.execute(query, (without,)):
+        # The join makes a lost share count as damage, where it would otherwise be left out.
+        query = "SELECT state FROM files LEFT JOIN shares USING (id) WHERE id != ? ORDER BY id"
+        for (state,) in self._execute(query, (without,)):
             yield Share.restored(Saved.from_bytes(state, self._name))
 
     def count_files(self) -> int:
-        return int(self._database.execute("SELECT count(*) FROM files").fetchone()[0])
+        return int(self._execute("SELECT count(*) FROM files").fetchone()[0])
 
     def read_totals(self) -> Share | None:
-        row = self._database.execute("SELECT state FROM total").fetchone()
+        row = self._execute("SELECT state FROM total").fetchone()
+        if row is None and self.entries:
+            raise sqlite3.DatabaseError("its total is missing")
         if row is None:
             return None
         totals = Share.restored(Saved.from_bytes(row[0], self._name))
-        for start, state in self._database.execute("SELECT * FROM panes"):
+        for start, state in self._execute("SELECT * FROM panes"):
             totals.panes[start] = Saved.from_bytes(state, self._name).summaries[0]
         return totals
 
     def write_totals(self, totals: Share, changed: set[int] | None) -> None:
         """Write the total and the ``changed`` panes, or all of them."""
         head = Share(totals.total, {}, totals.latest, totals.latest_past)
-        self._database.execute("DELETE FROM total")
-        self._database.execute("INSERT INTO total VALUES (?)", (head.saved("share").to_bytes(),))
+        self._execute("DELETE FROM total")
+        self._execute("INSERT INTO total VALUES (?)", (head.saved("share").to_bytes(),))
         if changed is None:
-            self._database.execute("DELETE FROM panes")
+            self._execute("DELETE FROM panes")
         for start in totals.panes.keys() & (totals.panes if changed is None else changed):
-            self._database.execute(
+            self._execute(
                 "REPLACE INTO panes VALUES (?, ?)", (start, _as_bytes(totals.panes[start]))
             )
 
     def expire(self, horizon: int) -> None:
-        self._database.execute("DELETE FROM panes WHERE start < ?", (horizon,))
+        self._execute("DELETE FROM panes WHERE start < ?", (horizon,))
 
 
 def _as_bytes(pane: Summary) -> bytes:

@@ -50,13 +50,14 @@ def load(path: str | os.PathLike[str]) -> Any:
 
 def merge_files(paths: Sequence[str]) -> tuple[Summary, str]:
     """The union of saved states, and what a file of it holds."""
-    seen: dict[str, str] = {}
+    seen: set[tuple[int, int]] = set()
     total, holds = None, set()
     for path in paths:
-        if (real := os.path.realpath(path)) in seen:
-            raise InputError(f"{path} is given twice, and its rows would count twice.")
-        seen[real] = path
         saved = Saved.read(path)
+        status = os.stat(path)  # Unlike a resolved path, this also knows a hard link.
+        if (status.st_dev, status.st_ino) in seen:
+            raise InputError(f"{path} is given twice, and its rows would count twice.")
+        seen.add((status.st_dev, status.st_ino))
         holds.add(saved.holds)
         total = total or Summary(saved.summaries[0].subject)
         try:

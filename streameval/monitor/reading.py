@@ -28,6 +28,7 @@ _BRACKETS = {PARQUET: b"PAR1", IPC: b"ARROW1"}  # A finished file starts and end
 class Problem:
     reason: str
     unfinished: bool = False
+    transient: bool = False  # The store failed, which says nothing about the file.
 
 
 def attempt(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -36,10 +37,14 @@ def attempt(function: Callable[..., Any], *arguments: Any) -> Any:
         return function(*arguments)
     except InputError as error:
         return Problem(str(error))
+    except OSError as error:
+        return Problem(str(error), transient=True)
 
 
 def diagnosed(file: DataFile, problem: Problem) -> Problem:
     """Tell a file that is still being written from one that is wrong."""
+    if problem.transient:
+        return problem
     bracket = _BRACKETS.get(file.format, b"")
     try:
         with file.opened() as stream:
@@ -48,6 +53,8 @@ def diagnosed(file: DataFile, problem: Problem) -> Problem:
             ended = file.size > 2 * len(bracket) and stream.read(len(bracket)) == bracket
     except InputError:  # It has changed, or gone, since it was listed.
         return replace(problem, unfinished=True)
+    except OSError as error:
+        return Problem(str(error), transient=True)
     return replace(problem, unfinished=file.size == 0 or (begun and not ended))
 
 

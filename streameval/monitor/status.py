@@ -72,7 +72,8 @@ class Status:
         waiting = f", {len(self.round.waiting)} waiting" if self.round.waiting else ""
         files = wording.plural(self.report.files, "file")
         rows = wording.plural(self.report.rows, "row")
-        heading = f"{rows} in {files}{waiting}; idle for {self.idle_seconds:,.0f} s"
+        truth = wording.true_column(self.report)
+        heading = f"{rows} in {files}{waiting}{truth}; idle for {self.idle_seconds:,.0f} s"
         parts: list[RenderableType] = [Text(heading, style="bold")]
         for last in self.windows[-1:]:
             parts.append(Text(f"Last window: {last._title}{'' if last.closed else ' (open)'}"))
@@ -144,14 +145,17 @@ class Exporter:
                     score = _score(name, result)
                     defined = score is not None and score.value is not None and not score.stand_in
                     scores.add_metric(
-                        [pred, name, scope], float(score) if score and defined else math.nan
+                        [printable(pred), name, scope],
+                        float(score) if score and defined else math.nan,
                     )
         rows = Gauge(
             "streameval_rows", "Rows read, by what became of them.", labels=["pred", "fate"]
         )
         for pred, result in status.report.items():
             for fate in ("rows", *ACCOUNT):
-                rows.add_metric([pred, "scored" if fate == "rows" else fate], getattr(result, fate))
+                rows.add_metric(
+                    [printable(pred), "scored" if fate == "rows" else fate], getattr(result, fate)
+                )
         files = Gauge("streameval_files", "Files, by what became of them.", labels=["fate"])
         for fate, count in (
             ("counted", status.report.files),
@@ -165,7 +169,7 @@ class Exporter:
             labels=["pred", "score", "side"],
         )
         for alert in status.alerts:
-            alerts.add_metric([alert.pred or "", alert.score, alert.side], 1)
+            alerts.add_metric([printable(alert.pred or ""), alert.score, alert.side], 1)
         yield from (scores, rows, files, alerts)
         yield Gauge("streameval_alerts", "Thresholds that are crossed.", len(status.alerts))
         yield Gauge(

@@ -31,6 +31,7 @@ class Round:
     changed: bool = False
     waiting: list[str] = field(default_factory=list)
     skipped: dict[str, str] = field(default_factory=dict)  # The reason, by file.
+    failed: bool = False  # A store failed, so some of the waiting files could not be read.
 
 
 @dataclass(frozen=True)
@@ -81,12 +82,16 @@ class Watcher:
         listing = list_files(
             self._folder.paths, self._folder.options.storage_options, watching=True
         )
-        own = {os.path.abspath(path) for path in self._folder.own_paths}
+        own = {
+            spell(path)
+            for path in self._folder.own_paths
+            for spell in (os.path.abspath, os.path.realpath)
+        }
         listing.passed_over = sorted(set(listing.passed_over) - own - self._warned)
         for message in listing.warnings():
             self._warn_once(message)
         self._warned.update(listing.passed_over)
-        return [file for file in listing.files if file.name not in own]
+        return [file for file in listing.files if file.name not in own and file.identity not in own]
 
     def count(self, files: Sequence[DataFile]) -> Round:
         """Bring the state up to date with these files, which are all that there are."""
@@ -96,9 +101,9 @@ class Watcher:
         new = []
         for file in differing:
             entry = ledger.entries.get(file.identity)
-            if entry is not None and entry.stamp == file.stamp:  # It was gone, and is back.
+            if entry is not None and entry.gone and _is_same_file(file, entry.stamp):
                 ledger.mark(file.identity, gone=False)
-            else:
+            if ledger.stamps.get(file.identity) != file.stamp:
                 new.append(file)
         problems: list[tuple[DataFile, Problem]] = []
         for group in _groups(self._worth_trying(new, problems)):
@@ -106,10 +111,11 @@ class Watcher:
         if stale:
             self._add_up_again()
             outcome.changed = True
-        # Only now, so that a round which is killed and rerun finds the same rows late.
-        self.timeline.expire()
-        ledger.expire(self.timeline.horizon)
         self._explain(problems, outcome)
+        # Only after a whole round, so that a kill or a store's failure makes no rows late.
+        if not outcome.failed:
+            self.timeline.expire()
+            ledger.expire(self.timeline.horizon)
         self._commit()
         return outcome
 
@@ -133,7 +139,8 @@ class Watcher:
     ) -> Iterator[DataFile]:
         for file in files:
             stamp, when, problem = self._refused.get(file.name, ("", 0.0, Problem("")))
-            if stamp == file.stamp and not problem.unfinished and time.time() - when < _PATIENCE:
+            lasting = not (problem.unfinished or problem.transient)
+            if stamp == file.stamp and lasting and time.time() - when < _PATIENCE:
                 problems.append((file, problem))
             elif not self._settled and isinstance(
                 found := attempt(self._settle_columns, file), Problem
@@ -226,7 +233,11 @@ class Watcher:
             still = stamp == file.stamp
             if problem.unfinished:
                 unfinished[file.name] = [file.stamp, since if still else time.time()]
-            if problem.unfinished and not (still and time.time() - since > _PATIENCE):
+            if problem.transient:
+                outcome.failed = True
+                outcome.waiting.append(file.name)
+                self._warn_once(f"{file.name} waits for the next round. {problem.reason}")
+            elif problem.unfinished and not (still and time.time() - since > _PATIENCE):
                 outcome.waiting.append(file.name)
                 if still:
                     self._warn_once(f"{file.name} is still unreadable. It waits until it is whole.")
@@ -253,6 +264,16 @@ class Watcher:
         if message not in self._warned:
             self._warned.add(message)
             warn(message)
+
+
+def _is_same_file(file: DataFile, stamp: str) -> bool:
+    """Whether a file that was gone is back, rather than another under its name.
+
+    Moving a local file, or changing its mode or owner, keeps its size and modification time.
+    """
+    if file.store is not None:
+        return file.stamp == stamp
+    return file.stamp.split(":")[:2] == stamp.split(":")[:2]
 
 
 def _differences(

@@ -2,7 +2,6 @@
 
 import base64
 import io
-import os
 import warnings
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
@@ -18,7 +17,7 @@ from streameval.report.report import Report
 from streameval.report.result import Result
 from streameval.report.window import Window
 from streameval.scores.table import SCORES
-from streameval.writing import replacing
+from streameval.writing import StagedFile
 
 _CHARTED = (
     "adjusted_rand",
@@ -72,10 +71,7 @@ def notebook_table(report: Report) -> str:
 
 
 def write_page(
-    report: Report,
-    path: str | os.PathLike[str],
-    windows: Sequence[Window] = (),
-    alerts: Sequence[str] = (),
+    report: Report, file: StagedFile, windows: Sequence[Window] = (), alerts: Sequence[str] = ()
 ) -> None:
     names = list(next(iter(report.values())))
     run = {
@@ -100,8 +96,7 @@ def write_page(
             run={name: value for name, value in (run | made).items() if value not in (None, "")},
         )
     )
-    with replacing(path) as temporary:
-        temporary.write_text(page, encoding="utf-8")
+    file.write(page.encode())
 
 
 def _draw(chart: Callable[..., Any], height: float, *arguments: Any) -> _Chart:

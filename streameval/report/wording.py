@@ -47,7 +47,14 @@ def plural(count: int, noun: str, suffix: str = "s") -> str:
 def headline(report: Report) -> str:
     files = f" in {plural(report.files, 'file')}" if report.files else ""
     joined = f"; {report.unmatched_true:,} true rows unmatched" if report.unmatched_true else ""
-    return f"{plural(report.rows, 'row')}{files}, {plural(report.passes, 'pass', 'es')}{joined}"
+    passes = plural(report.passes, "pass", "es")
+    return f"{plural(report.rows, 'row')}{files}, {passes}{true_column(report)}{joined}"
+
+
+def true_column(report: Report) -> str:
+    """The clause of a heading that says what the labelings were compared with."""
+    true = report._run.get("true")
+    return "" if true is None else f"; true labels from '{shortened(true, _LABEL_WIDTH)}'"
 
 
 def better(name: str) -> str:
@@ -86,7 +93,7 @@ def score_lines(report: Report) -> list[Line]:
         if name in _COUNTS:
             continue
         scores = {pred: result[name] for pred, result in report.items()}
-        best = leaders(name, scores) if len(report) > 1 and name in SCORES else []
+        best = leaders(name, scores) if len(report) > 1 else []
         lines.append(
             Line(name, better(name), [score_cell(s, pred in best) for pred, s in scores.items()])
         )

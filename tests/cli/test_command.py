@@ -176,3 +176,40 @@ def test_a_terminal_gets_a_progress_bar(blob_files):
         assert process.stdout.read().startswith(b'{"rows": 2000')
     os.close(screen)
     assert b"rows/s" in shown
+
+
+@pytest.mark.parametrize(
+    ("flags", "repeated"),
+    [
+        (["--true", "id", "--true=true"], "--true"),
+        (["--no-progress", "--progress"], "--progress/--no-progress"),
+        (["--fail-under", "rand=1", "--fail-under", "rand=0"], "--fail-under rand"),
+        (["--storage-option", "key=secret", "--storage-option", "key=x"], "--storage-option key"),
+    ],
+)
+def test_a_repeated_flag_warns_and_the_last_counts(flags, repeated, cli, blob_files):
+    line = "score", blob_files, "--pred", "good", "--pred", "coarse", "--features", "x"
+    line += "--metric", "inertia", *([] if repeated == "--true" else ["--true", "true"])
+    done, last = cli(*line, *flags), cli(*line, *flags[2 if len(flags) > 2 else 1 :])
+    assert (done.status, done.out, last.err) == (0, last.out, "")
+    assert done.err.startswith(f"warning: {repeated} is given 2 times") and "secret" not in done.err
+
+
+@pytest.mark.parametrize(
+    ("command", "flag"), [("merge", "--beta"), ("watch", "--beta"), ("demo", "--rows")]
+)
+def test_every_command_warns_of_a_repeated_flag(command, flag, cli):
+    assert f"warning: {flag} is given 2 times" in cli(command, flag, "1", flag, "2").err
+
+
+def test_the_true_column_is_named(cli, tmp_path):
+    path = write(tmp_path / "a.parquet", {"<gold>": [0, 1], "p": [0, 1]})
+    flags = path, "--pred", "p", "--true", "<gold>"
+    page, state = tmp_path / "page.html", tmp_path / "run.state"
+    for arguments in (
+        ("score", *flags, "--html", page, "--save-state", state),
+        ("merge", state),
+        ("watch", *flags, "--state", tmp_path / "state", "--once"),
+    ):
+        assert "true labels from '<gold>'" in cli(*arguments).out.splitlines()[0]
+    assert "true labels from &#39;&lt;gold&gt;&#39;" in page.read_text()

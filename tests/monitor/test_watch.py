@@ -320,3 +320,19 @@ def test_outputs_never_replace_data_and_a_wrong_glob_is_refused(cli, data, once)
         cli("watch", data / "nope" / "*.parquet", "--state", data / "_s", "--once", *FLAGS).status
         == 2
     )
+
+
+def test_prometheus_labels_have_no_control_characters(cli, data, monkeypatch):
+    write(data / "a.parquet", {"t": [0, 1], "p\x1b\r": [0, 0]})
+    port, pages = free_port(), []
+
+    def scrape(pause, watcher):
+        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        pages.append(direct.open(f"http://127.0.0.1:{port}/metrics").read().decode())
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("streameval.cli.watching._list_after", scrape)
+    flags = "--pred", "p*", "--true", "t", "--fail-under", "rand=1", "--prometheus-port", port
+    cli("watch", data, "--state", data / "_state", *flags)
+    assert pages[0].replace("\n", "").isprintable()
+    assert r'streameval_alert{pred="p\\x1b\\r",score="rand",side="under"} 1.0' in pages[0]
