@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -13,7 +14,7 @@ from streameval.engine.graph import Graph
 from streameval.engine.parts import Part
 from streameval.engine.progress import Meter
 from streameval.engine.runner import Runner
-from streameval.errors import InputError
+from streameval.errors import InputError, collecting_notices, warn_of
 from streameval.monitor.share import Share, SplitByTime
 from streameval.sources.batch import Selection
 from streameval.sources.files import FileOptions, FilePiece, cut_file, read_footer
@@ -72,11 +73,13 @@ def read_shares(
     rows = sum(piece.rows or 0 for found in pieces for piece in found)
     with runner.stage("Counting", rows or None) as meter:
         tasks = [
-            graph.add("summarize", attempt, _summarize, piece, selection, fold, meter)
+            graph.add("summarize", _summarize, piece, selection, fold, meter)
             for found, fold in zip(pieces, folds, strict=True)
             for piece in found
         ]
-        results = iter(runner.compute(graph, tasks) if tasks else ())
+        computed = runner.compute(graph, tasks) if tasks else []
+    warn_of(sum((notices for _, notices in computed), Counter[str]()))
+    results = (share for share, _ in computed)
     shares = []
     for cut, found, fold in zip(cuts, pieces, folds, strict=True):
         parts = (
@@ -102,6 +105,10 @@ def _cut(
     return list(cut_file(file, format, read_footer(file, format, wanted, selection), _PIECE_BYTES))
 
 
-def _summarize(piece: FilePiece, selection: Selection, fold: SplitByTime, meter: Meter) -> Share:
-    share: Share = run_fold(Part((piece,)).read(selection, False, meter, ()), fold)
-    return share
+def _summarize(
+    piece: FilePiece, selection: Selection, fold: SplitByTime, meter: Meter
+) -> tuple[Share | Problem, Counter[str]]:
+    """The notices travel with the share, since a worker's warnings reach only its own log."""
+    with collecting_notices() as notices:
+        share = attempt(run_fold, Part((piece,)).read(selection, False, meter, ()), fold)
+    return share, notices

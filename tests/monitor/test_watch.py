@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 from streameval.cli.main import run
+from streameval.errors import count_notice
 from streameval.monitor.ledger import open_ledger
 from streameval.sources.files import FilePiece
 from tests.support import COMMAND, close, free_port, wait_for, write
@@ -336,3 +337,14 @@ def test_prometheus_labels_have_no_control_characters(cli, data, monkeypatch):
     cli("watch", data, "--state", data / "_state", *flags)
     assert pages[0].replace("\n", "").isprintable()
     assert r'streameval_alert{pred="p\\x1b\\r",score="rand",side="under"} 1.0' in pages[0]
+
+
+def test_what_the_readers_count_is_one_warning_for_the_round(data, once, monkeypatch):
+    def noting(piece, *rest, read=FilePiece.read):
+        count_notice("{count} rows deserve a look.", 2)
+        return read(piece, *rest)
+
+    monkeypatch.setattr(FilePiece, "read", noting)
+    for number in range(3):
+        drop(data, number)
+    assert once().err == "warning: 6 rows deserve a look.\n"
