@@ -9,19 +9,13 @@ import pytest
 
 from streameval.sources.files import FilePiece
 from streameval.sources.listing import list_files
-from tests.monitor.test_watch import FLAGS, HOURLY, drop
+from tests.monitor.folders import FLAGS, HOURLY, drop
 from tests.support import write
 
 
-@pytest.fixture
-def data(tmp_path):
-    drop(tmp_path / "data", 0, hour=9)
-    return tmp_path / "data"
-
-
-@pytest.fixture
-def once(cli, data):
-    return lambda *flags: cli("watch", data, "--state", data / "_state", "--once", *FLAGS, *flags)
+@pytest.fixture(autouse=True)
+def first_part(data):
+    drop(data, 0, hour=9)
 
 
 @pytest.fixture

@@ -7,38 +7,14 @@ import subprocess
 import time
 import urllib.request
 
-import numpy as np
 import pytest
 
 from streameval.cli.main import run
 from streameval.errors import count_notice
 from streameval.monitor.ledger import open_ledger
 from streameval.sources.files import FilePiece
+from tests.monitor.folders import FLAGS, HOURLY, drop
 from tests.support import COMMAND, close, free_port, wait_for, write
-
-FLAGS = ["--pred", "p", "--true", "t", "--features", "x", "--format", "json"]
-HOURLY = ["--time", "at", "--window", "1h"]
-
-
-def drop(folder, number, seed=None, hour=None, rows=50):
-    generator = np.random.default_rng(number if seed is None else seed)
-    true, pred = generator.integers(0, 4, (2, rows))
-    at = np.full(rows, 1_767_225_600 + 3600 * (number % 5 if hour is None else hour))
-    return write(
-        folder / f"part-{number}.parquet",
-        {"t": true, "p": pred, "x": generator.random((rows, 2)), "at": at},
-    )
-
-
-@pytest.fixture
-def data(tmp_path):
-    (tmp_path / "data").mkdir()
-    return tmp_path / "data"
-
-
-@pytest.fixture
-def once(cli, data):
-    return lambda *flags: cli("watch", data, "--state", data / "_state", "--once", *FLAGS, *flags)
 
 
 @pytest.fixture
