@@ -41,6 +41,7 @@ class Footer:
     kinds: dict[str, str]
     groups: list[int] | None
     row_bytes: int
+    checksum: int | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,7 +76,7 @@ class FileSource(Source):
     def __init__(self, files: Sequence[DataFile], wanted: Selection, options: FileOptions) -> None:
         self.files = files
         self._wanted, self._options = wanted, options
-        self.selection = select_in(files[0], options.format_of(files[0]), wanted)
+        self.selection = select_among(files, options, wanted)
 
     @classmethod
     def find(cls, paths: Sequence[str], wanted: Selection, options: FileOptions) -> FileSource:
@@ -109,7 +110,7 @@ def cut_file(
 ) -> Iterator[FilePiece]:
     # A file that does not count its rows is taken to swell as much as small integers in text do.
     whole = FilePiece(
-        file=file,
+        file=replace(file, checksum=footer.checksum),
         format=format,
         number=number,
         positions=footer.positions,
@@ -127,6 +128,15 @@ def cut_file(
             groups = range(first_group, group)
             yield replace(whole, rows=rows, size=size, groups=groups, first_row=first_row)
             first_group, first_row, rows = group, first_row + rows, 0
+
+
+def select_among(files: Sequence[DataFile], options: FileOptions, wanted: Selection) -> Selection:
+    """Find the columns in the first file that has rows: an empty part may have any columns."""
+    for file in files:
+        outline = _outline(file, options.format_of(file), wanted)
+        if not outline.is_empty:
+            return _resolve(file, outline, wanted)
+    return select_in(files[0], options.format_of(files[0]), wanted)
 
 
 def select_in(file: DataFile, format: Format, wanted: Selection) -> Selection:
@@ -155,7 +165,7 @@ def _read_footers(
 def read_footer(file: DataFile, format: Format, wanted: Selection, selection: Selection) -> Footer:
     """Check that a file has the selected columns, in types that can be scored."""
     outline = _outline(file, format, selection)
-    if outline.groups is not None and not any(outline.groups):
+    if outline.is_empty:
         return Footer({}, {}, [], 0)  # Writers give an empty part whatever types they like.
     positions, keys = {}, file.partition_values()
     for name in selection.columns:
@@ -183,7 +193,7 @@ def read_footer(file: DataFile, format: Format, wanted: Selection, selection: Se
             if name in selection.features:
                 check_feature_type(stored)
     row_bytes = outline.row_bytes + 8 * (len(selection.columns) - len(positions))
-    return Footer(positions, kinds, outline.groups, row_bytes)
+    return Footer(positions, kinds, outline.groups, row_bytes, file.sample_checksum())
 
 
 def _check_kinds(files: Sequence[DataFile], footers: Sequence[Footer]) -> None:

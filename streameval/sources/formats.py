@@ -22,6 +22,10 @@ class Outline:
     groups: list[int] | None = None  # The rows in each part that can be read by itself.
     row_bytes: int = 0
 
+    @property
+    def is_empty(self) -> bool:
+        return self.groups is not None and not any(self.groups)
+
 
 class Format(ABC):
     @abstractmethod

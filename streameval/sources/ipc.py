@@ -11,11 +11,14 @@ from streameval.sources.formats import Format, Outline
 from streameval.sources.locations import DataFile
 from streameval.sources.raw import RawColumn
 
+_LARGEST_EMPTY = 1 << 18  # Only reading tells whether there are rows, so large files are not asked.
+
 
 class Ipc(Format):
     def outline(self, file: DataFile, stream: pa.NativeFile, wanted: Selection) -> Outline:
-        schema = _open(stream, []).schema
-        return Outline(schema.names, schema.types)
+        reader = _open(stream, [])
+        empty = file.size <= _LARGEST_EMPTY and not any(map(len, _batches(reader)))
+        return Outline(reader.schema.names, reader.schema.types, [] if empty else None)
 
     def read(
         self,
@@ -25,14 +28,16 @@ class Ipc(Format):
         positions: Mapping[str, int],
         groups: Sequence[int],
     ) -> Iterator[tuple[int, dict[str, RawColumn]]]:
-        batches = reader = _open(stream, sorted(positions.values()))
-        if isinstance(reader, pa.RecordBatchFileReader):
-            batches = map(reader.get_batch, range(reader.num_record_batches))
-        for batch in batches:
-            batch.validate(
-                full=True
-            )  # The kernels trust offsets and indices; this reader does too.
+        for batch in _batches(_open(stream, sorted(positions.values()))):
+            # The kernels trust offsets and indices; this reader does too.
+            batch.validate(full=True)
             yield batch.num_rows, {name: batch.column(name) for name in positions}
+
+
+def _batches(reader: Any) -> Iterator[pa.RecordBatch]:
+    if isinstance(reader, pa.RecordBatchFileReader):
+        return map(reader.get_batch, range(reader.num_record_batches))
+    return iter(reader)
 
 
 def _open(stream: pa.NativeFile, fields: list[int]) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import glob
+import hashlib
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,6 +12,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from streameval.errors import InputError, some_of
+from streameval.sources.commit_logs import REPLACED, STREAM_LOG, CommitLogs
 from streameval.sources.locations import (
     DataFile,
     reading,
@@ -28,6 +30,7 @@ _FORMATS = {
 _MAGIC = {b"PAR1": PARQUET, b"ARRO": IPC, b"\xff\xff\xff\xff": IPC}
 _MARKER = re.compile(
     r"_SUCCESS|_(common_)?metadata|_temporary|_(committed|started)_.*|.*\.crc|"
+    rf"{STREAM_LOG}|"
     r"\.streameval-\w+\.tmp|\.DS_Store|.*\$folder\$"
 )
 _LEFTOVER = re.compile(r"(\.(tmp|temp|part|partial|bak|inprogress)|\._COPYING_|~)$", re.IGNORECASE)
@@ -44,10 +47,18 @@ class Listing:
     passed_over: list[str] = field(default_factory=list)
     unfinished: list[str] = field(default_factory=list)
     looked_above: dict[str, str] = field(default_factory=dict)  # By folder, a warning or nothing.
+    uncommitted: dict[str, list[str]] = field(default_factory=dict)  # Names, by the reason.
+    absent: list[str] = field(default_factory=list)  # A log lists them, but they are gone.
+    # The identities of files that exist but must not count, even if they once did.
+    excluded: set[str] = field(default_factory=set)
 
     def warnings(self) -> Iterator[str]:
         if self.passed_over:
             yield f"Passed over, as not data of this input: {some_of(self.passed_over, 5)}."
+        for reason, names in self.uncommitted.items():
+            yield f"Left out these parts, as {reason}: {some_of(sorted(set(names)), 5)}."
+        if self.absent:
+            yield f"{STREAM_LOG} lists parts that are missing: {some_of(self.absent, 5)}."
         yield from sorted(set(self.looked_above.values()) - {""})
         for folder in self.unfinished:
             yield f"{folder} has _temporary but no _SUCCESS: the job writing it may be unfinished."
@@ -60,24 +71,80 @@ def list_files(paths: Sequence[str], storage_options: Mapping[str, Any], watchin
     """
     listing = Listing()
     unique: dict[str, DataFile] = {}
+    variants: dict[str, str] = {}
+    logs: dict[str, CommitLogs] = {}
     for path in paths:
         path = re.sub(r"^file://", "", path)
         tree = RemoteTree(path, storage_options) if "://" in path else LocalTree(path)
         with reading(without_secrets(path), tree.store):
             if len(paths) > 1 and _is_stray(tree, listing):
                 continue
-            files = _data_files(tree, listing, watching)
-        if not files and not watching:
-            notes = "".join(f" {warning}" for warning in listing.warnings())
-            raise InputError(f"There are no Parquet, Arrow or CSV files in {tree.name}.{notes}")
+            found = _data_files(tree, listing, watching)
+            named = [file.path for file in found] == [tree.path]
+            if named and len(paths) == 1:  # One file, asked for by itself, is not a table.
+                files = found
+            else:
+                log = logs.setdefault(tree.system, CommitLogs(tree))
+                files = _committed(tree, found, log, listing, watching, named)
+        if not files and not watching and not (found and len(paths) > 1):
+            raise _no_files(tree.name, listing)
         for file in files:
-            identity = tree.identity(file)
+            identity, variant = tree.identity(file), tree.variant(file)
+            # The first keeps the plain identity, under which a watcher's ledger may know it.
+            if variants.setdefault(identity, variant) != variant:
+                identity += "#" + hashlib.sha256(os.fsencode(variant)).hexdigest()[:16]
             if identity not in unique or file.name < unique[identity].name:
                 unique[identity] = replace(file, identity=identity)
     if not unique and not watching:
+        if listing.excluded:
+            raise _no_files("these paths", listing)
         raise InputError("The paths name only markers, and no data.")
-    listing.files = sorted(unique.values(), key=lambda file: file.name)
+    ordered = sorted(unique.values(), key=lambda file: (file.name, file.path))
+    listing.files = list(_without_hard_links(ordered, listing))
+    listing.excluded -= {file.identity for file in listing.files}
     return listing
+
+
+def _no_files(where: str, listing: Listing) -> InputError:
+    notes = "".join(f" {warning}" for warning in listing.warnings())
+    which = " that belong to the table" if listing.excluded else ""
+    return InputError(f"There are no Parquet, Arrow or CSV files{which} in {where}.{notes}")
+
+
+def _committed(
+    tree: Tree,
+    files: list[DataFile],
+    log: CommitLogs,
+    listing: Listing,
+    watching: bool,
+    named: bool,
+) -> list[DataFile]:
+    kept = []
+    for file in files:
+        reason = log.objection(file.path)
+        if reason is None:
+            kept.append(file)
+            continue
+        listing.excluded.add(tree.identity(file))
+        # Replaced parts are usual in a folder, and so are writes under way in one that is watched.
+        if named or not (watching or reason == REPLACED):
+            listing.uncommitted.setdefault(reason, []).append(file.name)
+    if not watching:
+        listing.absent += log.absent(tree.path, [file.path for file in files])
+    return kept
+
+
+def _without_hard_links(files: list[DataFile], listing: Listing) -> Iterator[DataFile]:
+    """Links under different values of a partition key are different rows, stored once."""
+    seen: dict[tuple[int, int], list[dict[str, str]]] = {}
+    for file in files:
+        if file.inode is not None:
+            values, links = file.partition_values(), seen.setdefault(file.inode, [])
+            if any(values | other == other | values for other in links):
+                listing.excluded.add(file.identity)
+                continue
+            links.append(values)
+        yield file
 
 
 def _is_stray(tree: Tree, listing: Listing) -> bool:
@@ -89,7 +156,8 @@ def _is_stray(tree: Tree, listing: Listing) -> bool:
             _refuse_tables_above(tree, folder)
         except InputError as error:  # The paths may also be just the table's live files.
             listing.looked_above[folder] = str(error)
-    return bool(_MARKER.fullmatch(name)) and "=" not in name
+    in_log = os.path.basename(folder) == STREAM_LOG
+    return in_log or (bool(_MARKER.fullmatch(name)) and "=" not in name)
 
 
 def _data_files(tree: Tree, listing: Listing, watching: bool) -> list[DataFile]:
@@ -105,9 +173,9 @@ def _data_files(tree: Tree, listing: Listing, watching: bool) -> list[DataFile]:
 
     def visit(path: str, is_folder: bool) -> None:
         if is_folder:
-            children = dict(tree.children(path))
-            _check_folder(tree, path, {os.path.basename(child) for child in children}, listing)
-            for child, nested in children.items():
+            children = list(tree.children(path))
+            _check_folder(tree, path, {os.path.basename(child) for child, _ in children}, listing)
+            for child, nested in children:
                 if _is_wanted(child, [os.path.basename(child)], nested, listing):
                     visit(child, nested)
         else:

@@ -1,7 +1,6 @@
 """Read a column of event times as microseconds since 1970, in UTC."""
 
 import re
-import warnings
 from typing import Any
 
 import numpy as np
@@ -78,9 +77,7 @@ def _from_spelt_numbers(texts: list[str]) -> Array:
 def _parse(texts: list[str], **options: Any) -> Array:
     import pandas as pd
 
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        parsed = pd.to_datetime(texts, utc=True, errors="coerce", **options)
+    parsed = pd.to_datetime(texts, utc=True, errors="coerce", **options)
     return parsed.as_unit("us").asi8.copy()
 
 

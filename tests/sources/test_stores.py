@@ -1,4 +1,8 @@
+import errno
+import gzip
+import http.server
 import logging
+import threading
 import traceback
 
 import pytest
@@ -6,6 +10,7 @@ import s3fs
 from moto.server import ThreadedMotoServer
 
 import streameval as se
+from tests.sources.test_listing import databricks_table, streamed_table
 from tests.support import assert_same, free_port, label_result
 
 SECRET = "dummy-secret-0123"
@@ -84,4 +89,96 @@ def test_credentials_reach_no_report_and_no_message(store, cli, tmp_path):
     for url, settings in attempts.items():
         with pytest.raises(se.InputError) as caught:
             label_result(url, storage_options=settings)
+        assert SECRET not in "".join(traceback.format_exception(caught.value))
+
+
+@pytest.mark.parametrize("table", [databricks_table, streamed_table])
+def test_commit_logs_in_a_store(store, table, tmp_path):
+    files, options = store
+    root = f"s3://bucket/{table.__name__}"
+    paths = [path for path in table(tmp_path).rglob("*") if path.is_file()]
+    urls = {f"{root}/{path.relative_to(tmp_path)}": path.read_bytes() for path in paths}
+    files.pipe(urls)
+    parts = [url for url in urls if url.endswith(".parquet")]
+    for data in (root, f"{root}/day=1", f"{root}/**/*.parquet", parts):
+        with pytest.warns(se.InputWarning, match="Left out these parts"):
+            assert label_result(data, storage_options=options).rows == 34
+
+
+def test_an_object_does_not_hide_the_folder_of_its_name(store):
+    files, options = store
+    files.pipe({"bucket/twin/o.csv": b"t,p\n0,0\n", "bucket/twin/o.csv/a.csv": b"t,p\n0,0\n1,1\n"})
+    for path, rows in {"twin/o.csv/": 2, "twin/o.csv": 1, "twin": 3}.items():
+        assert label_result(f"s3://bucket/{path}", storage_options=options).rows == rows
+
+
+@pytest.fixture
+def no_pauses(monkeypatch):
+    monkeypatch.setattr("streameval.sources.locations._PAUSES", (0, 0, 0), raising=False)
+
+
+@pytest.fixture
+def web(no_pauses):
+    """Serves as many rows as the query's `rows` says, after any statuses put in the list."""
+    failures = []
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            rows = self.path.partition("rows=")[2][:1]
+            body = b"t,p\n" + b"0,0\n" * int(rows or 0)
+            first, _, last = self.headers.get("Range", "bytes=0-99")[6:].partition("-")
+            body = body[int(first) : int(last) + 1]
+            self.send_response(failures.pop() if failures else 200 if rows else 404)
+            self.send_header("Content-Length", str(len(body)))
+            self.end_headers()
+            self.wfile.write(body if self.command == "GET" else b"")
+
+        do_HEAD = do_GET
+
+        def log_message(self, *_):
+            pass
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}/a.csv", failures
+        server.shutdown()
+
+
+def test_urls_differ_by_their_query_but_not_by_their_signature(web):
+    queries = "rows=1", "rows=2&X-Amz-Signature=a", "rows=2&X-Amz-Signature=b"
+    assert label_result([f"{web[0]}?{query}" for query in queries]).rows == 3
+
+
+def test_a_busy_server_is_not_a_missing_file(web, cli):
+    url, failures = web
+    assert cli("score", url, "--pred", "p", "--true", "t").status == 2
+    failures += [503] * 3
+    assert label_result(f"{url}?rows=2").rows == 2
+    failures += [503] * 100
+    assert cli("score", f"{url}?rows=2", "--pred", "p", "--true", "t").status == 3
+
+
+@pytest.mark.parametrize("path", ["blobs/part-0.parquet", "flaky/a.csv", "flaky/a.csv.gz"])
+def test_a_failed_read_is_retried_and_is_never_bad_input(store, path, monkeypatch, no_pauses):
+    files, options = store
+    text = b"true,good\n" + b"0,0\n" * 500
+    files.pipe({"bucket/flaky/a.csv": text, "bucket/flaky/a.csv.gz": gzip.compress(text)})
+    fetch, requests = s3fs.S3File._fetch_range, []
+
+    def rows(fails):
+        def flaky(*arguments):
+            requests.append(arguments)
+            if fails(len(requests)):
+                raise OSError(errno.EBUSY, f"Slow down, {SECRET}")
+            return fetch(*arguments)
+
+        requests.clear()
+        monkeypatch.setattr(s3fs.S3File, "_fetch_range", flaky)
+        url = f"s3://bucket/{path}"
+        return se.evaluate(url, pred="good", true="true", storage_options=options).rows
+
+    assert rows(lambda request: request % 2) == 500
+    for answered in range(len(requests) // 2):
+        with pytest.raises(OSError, match=rf"^Cannot read s3://bucket/{path}: .*Slow") as caught:
+            rows(lambda request, answered=answered: request > answered)
         assert SECRET not in "".join(traceback.format_exception(caught.value))

@@ -1,4 +1,6 @@
 import datetime
+import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow as pa
 import pytest
@@ -55,3 +57,12 @@ def test_other_values_settle_the_order_of_day_and_month():
 def test_what_is_not_clearly_a_time_is_refused(cell, cause):
     with pytest.raises(BadColumnError, match=cause):
         read(cell)
+
+
+def test_threads_leave_the_warning_filters_alone():
+    read("31 Jan 2026")  # Importing pandas adds filters of its own.
+    before = list(warnings.filters)
+    cells = [f"{day} Jan {year}" for day in range(1, 29) for year in range(2000, 2020)]
+    with ThreadPoolExecutor(4) as pool:
+        seen = list(pool.map(lambda _: read(*cells) and list(warnings.filters), range(16)))
+    assert [*seen, warnings.filters] == [before] * 17
