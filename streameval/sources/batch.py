@@ -18,6 +18,11 @@ from streameval.sources.label_column import LabelColumn, read_labels
 from streameval.sources.raw import BadColumnError, Constant, RawBatch, RawColumn, Untyped
 
 BATCH_BYTES = 8 << 20  # Large enough to hide Python's share, small enough to stay in cache.
+_ROWS_SAMPLED, _SHORT_TEXT = 32, 64
+_TEXT_TYPES = (
+    *(pa.string(), pa.large_string(), pa.string_view()),
+    *(pa.binary(), pa.large_binary(), pa.binary_view()),
+)
 
 
 @dataclass(frozen=True)
@@ -89,7 +94,22 @@ def row_bytes(raw: RawBatch, selection: Selection) -> int:
     width = sum(peek_width(raw.columns[name]) for name in selection.features)
     # Parsing a cell takes several arrays as long as the column.
     untyped = sum(isinstance(raw.columns[name], Untyped) for name in selection.labels)
-    return 8 * (len(selection.labels) + len(selection.extras) + width + 5 * untyped)
+    text = sum(long_text_bytes(raw.columns[name]) for name in selection.labels + selection.extras)
+    return 8 * (len(selection.labels) + len(selection.extras) + width + 5 * untyped) + text
+
+
+def long_text_bytes(raw: RawColumn) -> int:
+    """About the length of a column's texts if they are long, judged from evenly spaced rows."""
+    if isinstance(raw, np.ndarray) and raw.dtype.kind in "OUST":
+        cells = raw[:: len(raw) // _ROWS_SAMPLED + 1].tolist()
+    elif isinstance(raw, pa.Array | pa.ChunkedArray) and raw.type in _TEXT_TYPES:
+        rows = range(0, len(raw), len(raw) // _ROWS_SAMPLED + 1)
+        cells = [raw[row].as_buffer() for row in rows]
+    else:
+        return 0
+    lengths = [len(cell) for cell in cells if isinstance(cell, str | bytes | pa.Buffer)]
+    mean = sum(lengths) // max(len(lengths), 1)
+    return mean if mean > _SHORT_TEXT else 0
 
 
 def batch_rows(bytes_per_row: int, selection: Selection) -> int:

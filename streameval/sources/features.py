@@ -69,15 +69,38 @@ def peek_width(raw: RawColumn) -> int:
     if isinstance(raw, SparseRows):
         return int(raw.matrix.shape[1])
     if isinstance(raw, np.ndarray):
-        first = raw[0] if len(raw) else None
-        return max(len(first), 1) if isinstance(first, list | np.ndarray) else 1
+        if raw.ndim > 1 or raw.dtype != object:
+            return max(raw[:1].size, 1)
+        return next(filter(None, map(_object_width, raw)), 1)
     if not isinstance(raw, pa.Array | pa.ChunkedArray):
         return 1
-    head = plain_arrow(raw[:256])
-    if _is_spark_vector(head.type):
-        sparse_width = pc.max(head.field("size")).as_py() or 1
-        return max(int(sparse_width), peek_width(head.field("values")))
-    return int(pc.max(head.value_lengths()).as_py() or 1) if _is_list(head.type) else 1
+    kind = getattr(raw.type, "storage_type", raw.type)
+    if isinstance(kind, pa.FixedSizeListType):
+        return max(int(kind.list_size), 1)
+    if not (_is_list(kind) or _is_spark_vector(kind)):
+        return 1
+    # Any number of the first rows may be null.
+    chunks = raw.chunks if isinstance(raw, pa.ChunkedArray) else [raw]
+    return next(filter(None, (_widest(plain_arrow(chunk)) for chunk in chunks)), 1)
+
+
+def _object_width(row: object) -> int:
+    if isinstance(row, dict):  # A Spark vector, as pandas holds it.
+        size = row.get("size")
+        return (
+            int(size)
+            if isinstance(size, int | float) and size
+            else _object_width(row.get("values"))
+        )
+    if isinstance(row, np.ndarray):
+        return row.size
+    return len(row) if isinstance(row, list | tuple) else 0
+
+
+def _widest(rows: pa.Array) -> int:
+    if _is_spark_vector(rows.type):
+        return max(int(pc.max(rows.field("size")).as_py() or 0), _widest(rows.field("values")))
+    return int(pc.max(rows.value_lengths()).as_py() or 0)
 
 
 def read_features(raw: RawColumn) -> Array:

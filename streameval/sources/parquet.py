@@ -1,7 +1,7 @@
 """Parquet, read with ``ParquetFile``: the dataset readers pass over faults silently."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from itertools import groupby
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 from streameval.sources.batch import Selection, batch_rows
 from streameval.sources.formats import Format, Outline
 from streameval.sources.locations import DataFile
+from streameval.sources.parquet_sizes import RowSizes
 from streameval.sources.raw import RawColumn
 
 _LOCAL_BUFFER = 1 << 20
@@ -23,8 +24,9 @@ class Parquet(Format):
         groups = [footer.row_group(index).num_rows for index in range(footer.num_row_groups)]
         if sum(groups) != footer.num_rows:
             raise OSError("its footer's row counts disagree")
-        chunks = _chunks(parquet, wanted.columns, _first_filled(footer, range(len(groups))))
-        return Outline(schema.names, schema.types, groups, _row_bytes(chunks, footer))
+        sizes = RowSizes(stream, parquet, wanted)
+        total = sum(rows * sizes.row_bytes(group) for group, rows in enumerate(groups) if rows)
+        return Outline(schema.names, schema.types, groups, max(total // max(sum(groups), 1), 8))
 
     def read(
         self,
@@ -36,60 +38,30 @@ class Parquet(Format):
     ) -> Iterator[tuple[int, dict[str, RawColumn]]]:
         parquet = pq.ParquetFile(stream)
         footer, names = parquet.metadata, list(positions)
-        chunks = _chunks(parquet, names, _first_filled(footer, groups))
+        sizes = RowSizes(stream, parquet, selection)
+        chunks = (footer.row_group(group).column(leaf) for group in groups for leaf in sizes.leaves)
         prefetch = (
             file.store is not None
-            and sum(chunk.total_compressed_size for _, _, chunk in _chunks(parquet, names, groups))
-            <= _LARGEST_PREFETCH
+            and sum(chunk.total_compressed_size for chunk in chunks) <= _LARGEST_PREFETCH
         )
-        # Memory is bounded only with a buffer size and without prefetching.
-        parquet = pq.ParquetFile(
-            stream,
-            metadata=footer,
-            read_dictionary=[
-                name for name, _, chunk in chunks if name in selection.labels and _repeats(chunk)
-            ],
-            pre_buffer=prefetch,
-            buffer_size=(_REMOTE_BUFFER if file.store else _LOCAL_BUFFER) // (1 + len(names) // 16),
-            page_checksum_verification=True,
-        )
-        rows = batch_rows(_row_bytes(chunks, footer), selection)
-        for batch in parquet.iter_batches(rows, list(groups), names, use_threads=False):
-            yield batch.num_rows, {name: batch.column(name) for name in names}
-
-
-def _first_filled(footer: pq.FileMetaData, groups: Sequence[int]) -> list[int]:
-    return next(([group] for group in groups if footer.row_group(group).num_rows), [])
-
-
-def _chunks(
-    parquet: pq.ParquetFile, names: Sequence[str], groups: Sequence[int]
-) -> list[tuple[str, int, Any]]:
-    """The name, row group and metadata of each stored column under the given names."""
-    wanted, footer = set(names), parquet.metadata
-    return [
-        (path[0], group, footer.row_group(group).column(index))
-        for index, path in enumerate(parquet.reader.column_paths)
-        if path[0] in wanted
-        for group in groups
-    ]
-
-
-def _row_bytes(chunks: list[tuple[str, int, Any]], footer: pq.FileMetaData) -> int:
-    size = 0.0
-    for _, group, chunk in chunks:
-        decoded = chunk.num_values * 8
-        if chunk.physical_type == "BYTE_ARRAY" and not _repeats(chunk):
-            decoded += chunk.num_values * 8 + chunk.total_uncompressed_size
-        size += decoded / footer.row_group(group).num_rows
-    return max(round(size), 8)
-
-
-def _repeats(chunk: Any) -> bool:
-    """Whether text is stored as a small dictionary, which is then cheaper to read than the rows."""
-    return bool(
-        chunk.physical_type == "BYTE_ARRAY"
-        and chunk.has_dictionary_page
-        and not any(encoding.startswith("DELTA") for encoding in chunk.encodings)
-        and chunk.total_uncompressed_size < 3 * chunk.num_values
-    )
+        buffer_size = (_REMOTE_BUFFER if file.store else _LOCAL_BUFFER) // (1 + len(names) // 16)
+        widths = {
+            group: sizes.row_bytes(group) for group in groups if footer.row_group(group).num_rows
+        }
+        # One row group says nothing of the next, so only those that are alike are read together.
+        for (dictionaries, _), run in groupby(
+            widths, lambda group: (sizes.as_dictionaries(group), widths[group].bit_length())
+        ):
+            alike = list(run)
+            # Memory is bounded only with a buffer size and without prefetching.
+            parquet = pq.ParquetFile(
+                stream,
+                metadata=footer,
+                read_dictionary=dictionaries,
+                pre_buffer=prefetch,
+                buffer_size=buffer_size,
+                page_checksum_verification=True,
+            )
+            rows = batch_rows(max(widths[group] for group in alike), selection)
+            for batch in parquet.iter_batches(rows, alike, names, use_threads=False):
+                yield batch.num_rows, {name: batch.column(name) for name in names}
