@@ -7,17 +7,25 @@ from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from streameval.errors import InputError
+from streameval.errors import InputError, count_notice
 from streameval.kernels.cells import ANY_TITLE, BLANK, OWN_TITLE, keep_filler
 from streameval.kernels.compile import Array
 from streameval.sources.batch import Selection
-from streameval.sources.csv_header import LONGEST_LINE, Header, find_header, line_too_long
+from streameval.sources.csv_header import (
+    LONGEST_LINE,
+    Header,
+    find_header,
+    line_too_long,
+    no_header,
+)
+from streameval.sources.csv_quoting import DoubledQuotes, Quoting, find_quoting
 from streameval.sources.formats import Format, Outline
 from streameval.sources.locations import DataFile
 from streameval.sources.raw import RawColumn, Untyped, text_buffers
@@ -66,7 +74,9 @@ class Delimited(Format):
     def _header(self, file: DataFile, wanted: Selection) -> Header:
         with self._decompressed(file) as stream:
             text = io.TextIOWrapper(stream, self.encoding, newline="")
-            return find_header(text, file.name, wanted.columns, self.delimiter)
+            return find_header(
+                text, file.name, wanted.columns, self.delimiter, file.partition_values()
+            )
 
     def _data_rows(
         self, file: DataFile, header: Header, positions: list[int]
@@ -76,8 +86,15 @@ class Delimited(Format):
         Only a row's other cells can tell a blank row from a missing label, so at the first doubt
         the file is opened again with all its columns.
         """
+        quoting = find_quoting(partial(self._below_header, file, header), file.name, header)
+        if header.may_be_data and len(header.columns) > 1:
+            count_notice(
+                "The first row of {count} CSV files was taken for a header though it holds "
+                "numbers. If it is data, add a header above it.",
+                1,
+            )
         done = 0
-        for batch in self._batches(file, header, positions):
+        for batch in self._batches(file, header, quoting, positions):
             if _filler(batch, header, positions).any():
                 break
             done += len(batch)
@@ -85,7 +102,7 @@ class Delimited(Format):
         else:
             return
         everything = list(range(len(header.columns)))
-        for batch in self._batches(file, header, positions, everything):
+        for batch in self._batches(file, header, quoting, positions, everything):
             rest, done = batch[done:], max(done - len(batch), 0)
             if len(rest):
                 verdicts = _filler(rest, header, everything)
@@ -94,29 +111,40 @@ class Delimited(Format):
                         f"{file.name} repeats its header with the columns in another order. "
                         "Keep the parts in separate files."
                     )
+                if repeats := np.count_nonzero((verdicts & (OWN_TITLE | BLANK)) == OWN_TITLE):
+                    if header.may_be_data:
+                        raise no_header(file.name, "has rows equal to its first")
+                    count_notice(
+                        f"{{count}} rows of {file.name} repeat its header, and were left out.",
+                        int(repeats),
+                    )
                 yield rest.filter(pa.array(verdicts == 0))
 
     def _batches(
-        self, file: DataFile, header: Header, positions: list[int], unchecked: Sequence[int] = ()
+        self,
+        file: DataFile,
+        header: Header,
+        quoting: Quoting,
+        positions: list[int],
+        unchecked: Sequence[int] = (),
     ) -> Iterator[pa.RecordBatch]:
         names = [str(position) for position in range(len(header.columns))]
         types = {names[position]: pa.binary() for position in (*unchecked, -1)}
         types |= {names[position]: pa.string() for position in positions}
         blanks = f" \t{header.delimiter}"
-        last = b""
-        with self._decompressed(file) as stream:
+        with self._below_header(file, header) as stream:
+            if quoting is Quoting.BACKSLASH:
+                stream = io.BufferedReader(DoubledQuotes(stream, header.delimiter))
             reader = pa.csv.open_csv(
                 stream,
                 pa.csv.ReadOptions(
                     column_names=names,
-                    skip_rows=header.lines - 1,
-                    skip_rows_after_names=1,
                     block_size=LONGEST_LINE,
-                    encoding=self.encoding,
                     use_threads=False,
                 ),
                 pa.csv.ParseOptions(
                     delimiter=header.delimiter,
+                    quote_char=quoting is not Quoting.NONE and '"',
                     newlines_in_values=True,
                     invalid_row_handler=lambda row: "error" if row.text.strip(blanks) else "skip",
                 ),
@@ -128,19 +156,19 @@ class Delimited(Format):
                 while (batch := upcoming.result()) is not None:
                     upcoming = parser.submit(next, reader, None)
                     if len(batch):
-                        last = batch.column(names[-1])[-1].cast(pa.binary()).as_py()
                         yield batch
-        # The parser lets an open quote swallow the rest of the file as its last cell.
-        if (b"\n" in last or b"\r" in last) and not self._ends_in_quote(file, blanks):
-            raise InputError(f"{file.name} ends inside a quote that is never closed. Close it.")
 
-    def _ends_in_quote(self, file: DataFile, blanks: str) -> bool:
-        ending = ""
+    @contextmanager
+    def _below_header(self, file: DataFile, header: Header) -> Iterator[Any]:
+        """The text in UTF-8, from the line after the header."""
         with self._decompressed(file) as stream:
-            text = io.TextIOWrapper(stream, self.encoding, "replace")
-            while chunk := text.read(LONGEST_LINE):
-                ending = chunk.rstrip(blanks + "\n")[-1:] or ending
-        return ending == '"'
+            if self.encoding != "utf-8":
+                stream = pa.transcoding_input_stream(stream, self.encoding, "utf-8")
+            lines, previous = header.lines, b""
+            while lines and (byte := stream.read(1)):
+                lines -= byte == b"\r" or (byte == b"\n" and previous != b"\r")
+                previous = byte
+            yield stream
 
     @contextmanager
     def _decompressed(self, file: DataFile) -> Iterator[Any]:
@@ -172,6 +200,10 @@ def _filler(batch: pa.RecordBatch, header: Header, positions: list[int]) -> Arra
     """For each row: whether its cells at ``positions`` are all blank, or all from the header."""
     # In a file of one column, only an empty line is no row.
     possible = BLANK | OWN_TITLE | ANY_TITLE if len(header.columns) > 1 else 0
+    if header.is_numbered:  # Such names are common labels too.
+        possible &= BLANK
+    elif all(cell.isdigit() for cell in header.columns if cell):
+        possible &= BLANK | OWN_TITLE
     verdicts = np.full(len(batch), possible, np.uint8)
     for position in positions:
         names = [header.columns[position], *header.columns[:_TITLES_COMPARED]]

@@ -1,6 +1,7 @@
 import bz2
 import gzip
 import lzma
+from contextlib import nullcontext
 
 import pandas as pd
 import pyarrow as pa
@@ -40,6 +41,10 @@ SPELLINGS = {
     "line break in a cell": CLEAN.replace(",n\n", ',"a\nb,c"\n'),
     "appended in another case": FRAME[:2].to_csv(index=False)
     + FRAME[2:].rename(columns=str.upper).to_csv(index=False),
+    "Spark's escape": CLEAN.replace(",n\n", ',"7\\""\n', 4),
+    "backslash before a closing quote": CLEAN.replace(",n\n", ',"C:\\"\n'),
+    "TSV without quoting": CLEAN.replace(",n\n", ',"n\n', 1)[:-1].replace(",", "\t") + '"\n',
+    "TSV with a line break": CLEAN.replace(",n\n", ',"a\nb"\n').replace(",", "\t"),
     "line break at the very end": CLEAN[:-2] + '"n\n"\n',
     "appended files": FRAME[:2].to_csv(index=False) + "\ufeff" + FRAME[2:].to_csv(index=False),
 }
@@ -52,10 +57,10 @@ def csv_file(tmp_path, text, name="a.csv"):
 
 @pytest.mark.parametrize("spelling", SPELLINGS)
 def test_as_people_save_it(spelling, tmp_path):
-    assert_same(
-        se.evaluate(csv_file(tmp_path, SPELLINGS[spelling]), **OPTIONS),
-        se.evaluate(FRAME, **OPTIONS),
-    )
+    repeats = pytest.warns(se.InputWarning, match=r"1 rows of .*a\.csv repeat its header")
+    with repeats if spelling.startswith("appended") else nullcontext():
+        report = se.evaluate(csv_file(tmp_path, SPELLINGS[spelling]), **OPTIONS)
+    assert_same(report, se.evaluate(FRAME, **OPTIONS))
 
 
 @pytest.mark.parametrize(
@@ -121,6 +126,7 @@ def test_parts_may_differ_in_layout(tmp_path):
         ("t,p,x\n0,0,1\nt,p,x,z\n0,0,1,1\n", "Expected 3 columns, got 4"),
         ("t,p,x\n0,0,1\np,t,x\n0,0,1\n", "in another order"),
         ('t,p,x,note\n0,0,1,"open\n1,1,2,b', "never closed"),
+        ('t,p,x,note\n0,0,1,"a\n1,1,2,"b\n', "never closed"),
         ("t\tp\tx\n0\t0\t1,234\n", "decimal mark or may group"),
         ('t,p,x,note\n0,0,1,"open\n1,1,2,b\n', "never closed"),
         ("t,p,x\n" + "0" * (9 << 20), "longer than the limit"),
@@ -151,3 +157,16 @@ def test_one_column_beside_a_partition(tmp_path):
     csv_file(tmp_path / "t=0", 'p\n0.0\n\n-0.0\n""\n')
     result = label_result(tmp_path, missing="drop")
     assert (result.rows, result.missing, result.n_clusters) == (2, 1, 1)
+
+
+@pytest.mark.parametrize("rows", ["0,a 0,a 1,a 1,b", "0,a 0,a 1,b", "1,b 0,a 1,c"])
+@pytest.mark.parametrize(("pred", "true"), [("0", "a"), ("p", "t")])
+def test_a_row_of_data_is_no_header(rows, pred, true, tmp_path):
+    with pytest.raises(se.InputError, match="no header row") as caught:
+        se.evaluate(csv_file(tmp_path, rows.replace(" ", "\n")), pred=pred, true=true)
+    assert "Choose from" not in str(caught.value)
+
+
+def test_rows_may_equal_the_numbers_that_pandas_gives_as_names(tmp_path):
+    text = pd.DataFrame([[0, 1], [1, 0], [0, 1], [2, 2]]).to_csv(index=False)
+    assert se.evaluate(csv_file(tmp_path, text), pred="0", true="1").rows == 4
