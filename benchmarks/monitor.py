@@ -13,17 +13,17 @@ import streameval as se
 from benchmarks import data
 from benchmarks.harness import agree, judge, race, timed
 from benchmarks.inputs import small_files
-from streameval.accumulators.policy import Policy
-from streameval.accumulators.summary import Subject
-from streameval.engine.runner import Runner
+from streameval.execution.runner import Runner
+from streameval.formats.delimited import Delimited
+from streameval.inputs.files import FileOptions
 from streameval.monitor.ledger import open_ledger
 from streameval.monitor.status import Status
-from streameval.monitor.thresholds import Thresholds
-from streameval.monitor.timeline import Watchlist
+from streameval.monitor.timeline import MonitorConfig
 from streameval.monitor.watcher import Folder, Watcher
+from streameval.results.thresholds import Thresholds
 from streameval.scores.table import Settings
-from streameval.sources.delimited import Delimited
-from streameval.sources.files import FileOptions
+from streameval.statistics.policy import Policy
+from streameval.statistics.summary import SummarySpec
 
 
 def _update_all(table, true, pred):
@@ -71,10 +71,10 @@ def large_tables():
 
 def _round_after(count):
     folder = Folder([str(small_files(10_000))], FileOptions({}, Delimited()), None, ())
-    subject = Subject(("pred",), "true", (), Policy())
-    watchlist = Watchlist(None, None, Settings(), Thresholds(None, None))
+    subject = SummarySpec(("pred",), "true", (), Policy())
+    config = MonitorConfig(None, None, Settings(), Thresholds(None, None))
     with tempfile.TemporaryDirectory() as state, open_ledger(state) as ledger, Runner() as runner:
-        watcher = Watcher(folder, subject, watchlist, ledger, runner)
+        watcher = Watcher(folder, subject, config, ledger, runner)
         files = watcher.list_files()[:count]
         watcher.count(files[:-21])
         seconds = []

@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING, Any
 from streameval.errors import ClusterError, InputError, InputWarning
 
 if TYPE_CHECKING:
-    from streameval.accumulators.public import Contingency, Moments
-    from streameval.engine.evaluate import evaluate
+    from streameval.api.accumulators import Contingency, Moments
+    from streameval.api.evaluate import evaluate
+    from streameval.api.report import Report
+    from streameval.api.window import Window
     from streameval.monitor.loading import State, load
     from streameval.monitor.monitor import Monitor
-    from streameval.monitor.thresholds import Alert
-    from streameval.report.report import Report
-    from streameval.report.result import Result
-    from streameval.report.window import Window
+    from streameval.results.result import Result
+    from streameval.results.thresholds import Alert
     from streameval.scores.score import Score
 
 __version__ = "0.1.0"
@@ -40,16 +40,16 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Alert": "monitor.thresholds",
-    "Contingency": "accumulators.public",
-    "Moments": "accumulators.public",
+    "Alert": "results.thresholds",
+    "Contingency": "api.accumulators",
+    "Moments": "api.accumulators",
     "Monitor": "monitor.monitor",
-    "Report": "report.report",
-    "Result": "report.result",
+    "Report": "api.report",
+    "Result": "results.result",
     "Score": "scores.score",
     "State": "monitor.loading",
-    "Window": "report.window",
-    "evaluate": "engine.evaluate",
+    "Window": "api.window",
+    "evaluate": "api.evaluate",
     "load": "monitor.loading",
 }
 

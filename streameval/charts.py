@@ -4,7 +4,7 @@
 ``details=True``.
 """
 
-from streameval.report.cluster_charts import contingency, silhouettes, sizes
-from streameval.report.score_charts import against_k, compare, over_time
+from streameval.render.cluster_charts import contingency, silhouettes, sizes
+from streameval.render.score_charts import against_k, compare, over_time
 
 __all__ = ["against_k", "compare", "contingency", "over_time", "silhouettes", "sizes"]

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from streameval.engine import drop_in
-from streameval.engine.drop_in_silhouette import distance_named, mean_silhouette, row_silhouettes
+from streameval.api import sklearn_scores as drop_in
+from streameval.api.sklearn_silhouette import distance_named, mean_silhouette, row_silhouettes
 from streameval.errors import InputError
 from streameval.kernels.compile import Array
 from streameval.scores.pair_scores import pair_confusion

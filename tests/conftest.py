@@ -47,16 +47,16 @@ def blob_files(blobs, tmp_path_factory):
 @pytest.fixture
 def small_pieces(monkeypatch):
     """Cut small data as large data is cut: into many batches, pieces and tasks."""
-    monkeypatch.setattr("streameval.sources.base.SMALLEST_PIECE", 2000)
-    monkeypatch.setattr("streameval.sources.batch.BATCH_BYTES", 1000)
+    monkeypatch.setattr("streameval.inputs.dataset.SMALLEST_PIECE", 2000)
+    monkeypatch.setattr("streameval.data.batch.BATCH_BYTES", 1000)
 
 
 @pytest.fixture
 def partitioned(monkeypatch, small_pieces):
     """Treat every table as one too large to hold, and shuffle it in stages."""
-    monkeypatch.setattr("streameval.engine.first_pass._expected_cells", lambda scan: np.inf)
-    monkeypatch.setattr("streameval.engine.shuffle._FAN_OUT", 3)
-    monkeypatch.setattr("streameval.engine.shuffle._BUCKET_BYTES", 1000)
+    monkeypatch.setattr("streameval.passes.counting._expected_cells", lambda scan: np.inf)
+    monkeypatch.setattr("streameval.execution.shuffle._FAN_OUT", 3)
+    monkeypatch.setattr("streameval.execution.shuffle._BUCKET_BYTES", 1000)
 
 
 @pytest.fixture(scope="session")

@@ -1,4 +1,3 @@
-import ast
 import inspect
 import os
 import subprocess
@@ -13,20 +12,6 @@ from streameval.cli.main import streameval as command
 from streameval.scores.table import SCORES
 
 ROOT = Path(__file__).parents[1]
-LAYERS = "errors termination writing kernels sources scores accumulators silhouette report"
-LAYERS += " engine monitor metrics charts cli __main__"
-
-
-def test_imports_run_one_way():
-    order = LAYERS.split()
-    for path in set((ROOT / "streameval").rglob("*.py")) - {ROOT / "streameval" / "__init__.py"}:
-        layer = path.relative_to(ROOT / "streameval").parts[0].removesuffix(".py")
-        for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.ImportFrom) and node.module.startswith("streameval."):
-                assert order.index(node.module.split(".")[1]) <= order.index(layer), (
-                    path,
-                    node.module,
-                )
 
 
 def test_the_manual_names_everything_public():

@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from streameval.engine.progress import Meter
-from streameval.engine.runner import Runner
 from streameval.errors import InputError
-from streameval.writing import writing
+from streameval.execution.progress import Meter
+from streameval.execution.runner import Runner
+from streameval.outputs.staging import writing
 
 _CLASSES, _WIDTH = 20, 8
 _ROWS_PER_FILE = 1_000_000

@@ -15,7 +15,7 @@ from streameval.cli.printing import BAD_INPUT, FAILED, INTERRUPTED, STANDARD_OUT
 from streameval.cli.score import score
 from streameval.cli.watch import watch
 from streameval.errors import ClusterError, InputError, InputWarning
-from streameval.termination import unwinding_on_termination
+from streameval.outputs.termination import unwinding_on_termination
 
 
 @click.group(

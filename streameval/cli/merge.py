@@ -26,13 +26,13 @@ def merge(
     \b
     streameval merge monday.state tuesday.state --fail-under adjusted_rand=0.8
     """
-    from streameval.accumulators.saved import Saved, stage_state
+    from streameval.api.summaries import one_pass_scores, report_of
     from streameval.monitor.loading import merge_files
-    from streameval.monitor.thresholds import Thresholds
-    from streameval.report.page_file import stage_page
-    from streameval.report.summaries import one_pass_scores, report_of
+    from streameval.outputs.saved import Saved, stage_state
+    from streameval.outputs.staging import Outputs
+    from streameval.render.page_file import stage_page
+    from streameval.results.thresholds import Thresholds
     from streameval.scores.table import Settings
-    from streameval.writing import Outputs
 
     thresholds, settings = Thresholds(fail_under, fail_over), Settings(average_method, beta)
     thresholds.require(signals=())
@@ -40,7 +40,7 @@ def merge(
         outputs.protect(paths)
         page, state = stage_page(outputs, html), stage_state(outputs, save_state)
         summary, holds = merge_files(paths)
-        definitions = one_pass_scores(summary.subject, thresholds.with_their_scores(metrics))
+        definitions = one_pass_scores(summary.spec, thresholds.with_their_scores(metrics))
         if state is not None:
             state.write(Saved(holds, [summary]).to_bytes())
         report = report_of(

@@ -170,6 +170,6 @@ outputs = _together(
 
 
 def client_at(scheduler: str | None) -> AbstractContextManager[Any]:
-    from streameval.engine.cluster import connected
+    from streameval.execution.cluster import connected
 
     return nullcontext() if scheduler is None else connected(scheduler)

@@ -7,11 +7,11 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 from streameval.errors import printable
-from streameval.writing import StagedFile, writing
+from streameval.outputs.staging import StagedFile, writing
 
 if TYPE_CHECKING:
-    from streameval.monitor.thresholds import Thresholds
-    from streameval.report.report import Report
+    from streameval.api.report import Report
+    from streameval.results.thresholds import Thresholds
 
 DONE, CROSSED, BAD_INPUT, FAILED, INTERRUPTED = 0, 1, 2, 3, 130
 STANDARD_OUTPUT = "standard output"
@@ -33,7 +33,7 @@ def print_report(report: Report, format: str, details: bool = False) -> None:
         return
     from rich.console import Console
 
-    from streameval.report import terminal
+    from streameval.render import terminal
 
     console = Console()
     if format == "csv":
@@ -54,7 +54,7 @@ def conclude(
     """Judge a finished report, write its page and print it. Returns the exit status."""
     alerts = [str(alert) for alert in thresholds.judge(report)]
     if page is not None:
-        from streameval.report.page import write_page
+        from streameval.render.page import write_page
 
         write_page(report, page, alerts=alerts)
     print_report(report, format, details)

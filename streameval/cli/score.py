@@ -60,11 +60,11 @@ def score(
     \b
     streameval score runs/ --pred kmeans --pred 'dbscan_*' --true label --features embedding
     """
-    from streameval.engine.evaluate import evaluate
-    from streameval.monitor.thresholds import Thresholds
-    from streameval.report.page_file import stage_page
-    from streameval.sources.label_column import untyped_label
-    from streameval.writing import Outputs
+    from streameval.api.evaluate import evaluate
+    from streameval.data.label_column import untyped_label
+    from streameval.outputs.staging import Outputs
+    from streameval.render.page_file import stage_page
+    from streameval.results.thresholds import Thresholds
 
     thresholds = Thresholds(fail_under, fail_over)
     thresholds.require(signals=())

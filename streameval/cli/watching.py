@@ -11,9 +11,7 @@ from typing import Any
 from rich.console import Console
 from rich.live import Live
 
-from streameval.accumulators.policy import Policy
-from streameval.accumulators.saved import Saved, stage_state
-from streameval.accumulators.summary import Subject
+from streameval.api.report import Report
 from streameval.cli.options import client_at
 from streameval.cli.printing import (
     BAD_INPUT,
@@ -25,30 +23,32 @@ from streameval.cli.printing import (
     print_report,
     say,
 )
-from streameval.engine.runner import Runner
+from streameval.data.label_column import untyped_label
 from streameval.errors import InputError, warn
+from streameval.execution.runner import Runner
+from streameval.formats.delimited import Delimited
+from streameval.inputs.files import FileOptions
 from streameval.monitor.ledger import LEDGER_FILES, open_ledger
 from streameval.monitor.monitor import baseline_summary
 from streameval.monitor.status import TREND_LENGTH, Exporter, Status
-from streameval.monitor.thresholds import Thresholds
-from streameval.monitor.timeline import Timeline, Watchlist
+from streameval.monitor.timeline import MonitorConfig, Timeline
 from streameval.monitor.watcher import Folder, Round, Watcher
 from streameval.monitor.windowing import Windowing, duration
-from streameval.report.page import write_page
-from streameval.report.page_file import stage_page
-from streameval.report.report import Report
+from streameval.outputs.saved import Saved, stage_state
+from streameval.outputs.staging import Outputs, StagedFile, writing
+from streameval.render.page import write_page
+from streameval.render.page_file import stage_page
+from streameval.results.thresholds import Thresholds
 from streameval.scores.table import Settings
-from streameval.sources.delimited import Delimited
-from streameval.sources.files import FileOptions
-from streameval.sources.label_column import untyped_label
-from streameval.sources.locations import without_secrets
-from streameval.writing import Outputs, StagedFile, writing
+from streameval.statistics.policy import Policy
+from streameval.statistics.summary import SummarySpec
+from streameval.storage.locations import without_secrets
 
 _READER_PATIENCE = 60  # Seconds that --once waits for another program to let go of the ledger.
 
 
 def watch_folder(flags: dict[str, Any]) -> int:
-    subject, watchlist, folder = _understand(flags)
+    spec, config, folder = _understand(flags)
     interval = flags["interval"]
     pause = duration("interval", interval + "s" if interval[-1:].isdigit() else interval) / 1e6
     with ExitStack() as resources:
@@ -59,7 +59,7 @@ def watch_folder(flags: dict[str, Any]) -> int:
         runner = resources.enter_context(
             Runner(client, flags["workers"], show_progress=flags["once"])
         )
-        watcher = Watcher(folder, subject, watchlist, ledger, runner)
+        watcher = Watcher(folder, spec, config, ledger, runner)
         try:
             files = watcher.list_files()
         except OSError as error:
@@ -95,14 +95,14 @@ def _stage(outputs: Outputs, flags: dict[str, Any]) -> tuple[StagedFile | None, 
     return stage_state(outputs, flags["save_state"]), stage_page(outputs, flags["html"])
 
 
-def _understand(flags: dict[str, Any]) -> tuple[Subject, Watchlist, Folder]:
+def _understand(flags: dict[str, Any]) -> tuple[SummarySpec, MonitorConfig, Folder]:
     if flags["window"] is not None and flags["time"] is None:
         raise InputError("--window needs --time, the column of event times.")
     policy = Policy(
         flags["missing"], flags["noise"], flags["true_noise"], untyped_label(flags["noise_label"])
     )
-    subject = Subject(tuple(flags["pred"]), flags["true"], tuple(flags["features"] or ()), policy)
-    watchlist = Watchlist(
+    spec = SummarySpec(tuple(flags["pred"]), flags["true"], tuple(flags["features"] or ()), policy)
+    config = MonitorConfig(
         Windowing.parse(flags["time"], flags["window"], flags["slide"], flags["retention"]),
         flags["metrics"],
         Settings(flags["average_method"], flags["beta"]),
@@ -110,7 +110,7 @@ def _understand(flags: dict[str, Any]) -> tuple[Subject, Watchlist, Folder]:
         baseline_summary(flags["baseline"]),
         flags["min_rows"],
     )
-    Timeline(subject, watchlist)  # Refuses impossible scores and thresholds before a state is made.
+    Timeline(spec, config)  # Refuses impossible scores and thresholds before a state is made.
     ledger_paths = [flags["state"], *(os.path.join(flags["state"], name) for name in LEDGER_FILES)]
     with Outputs() as outputs:  # Nothing is written yet. This refuses bad paths at the start.
         for file in filter(None, _stage(outputs, flags)):
@@ -120,7 +120,7 @@ def _understand(flags: dict[str, Any]) -> tuple[Subject, Watchlist, Folder]:
     options = FileOptions(
         flags["storage_options"], Delimited(flags["delimiter"], flags["encoding"])
     )
-    return subject, watchlist, Folder(flags["paths"], options, flags["on_delete"], own_paths)
+    return spec, config, Folder(flags["paths"], options, flags["on_delete"], own_paths)
 
 
 class _Display:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streameval.kernels.compile import Array, inline, kernel
-from streameval.kernels.machine import (
+from streameval.kernels.simd import (
     LANES,
     add_unordered,
     all_above,

@@ -1,13 +1,13 @@
 """Hash tables over packed labels.
 
-A packed column is ``keys``, ``offsets`` and ``words`` (see ``sources.labels``). A hash only
+A packed column is ``keys``, ``offsets`` and ``words`` (see ``data.labels``). A hash only
 chooses where to look: two labels are the same when their keys and all their words are.
 """
 
 import numpy as np
 
 from streameval.kernels.compile import Array, inline, kernel
-from streameval.kernels.machine import prefetch
+from streameval.kernels.simd import prefetch
 
 _LOOK_AHEAD = 16
 # 2^64 over the golden ratio. It is odd, so multiplying by it loses no bits.

@@ -8,7 +8,7 @@ where given, are the digits that the rows themselves lost to rounding.
 import numpy as np
 
 from streameval.kernels.compile import Array, inline, kernel
-from streameval.kernels.machine import add_unordered, fused
+from streameval.kernels.simd import add_unordered, fused
 
 LARGEST_FEATURE = 1e140  # Its square, summed over 2^63 rows, still fits a float64.
 

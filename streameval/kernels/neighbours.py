@@ -15,7 +15,7 @@ from streameval.kernels.distances import (
     gap_table,
     least_sum,
 )
-from streameval.kernels.machine import LANES, all_above, load, splat
+from streameval.kernels.simd import LANES, all_above, load, splat
 
 _SLACK = 1 + 1e-8  # Far above the rounding in a bound, and too small to cost any pruning.
 

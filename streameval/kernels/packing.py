@@ -4,7 +4,7 @@ import numpy as np
 
 from streameval.kernels.compile import Array, inline, kernel
 from streameval.kernels.hashing import GOLDEN_STEP, mix
-from streameval.kernels.machine import load_word
+from streameval.kernels.simd import load_word
 
 # A label's tag. From TEXT on it is stored in bits 4 to 7 of the key; bits 0 to 3 count padding.
 INTEGER, UNSIGNED, TEXT, BYTES, DIGITS, FRACTION, MISSING = range(7)

@@ -18,11 +18,11 @@ from typing import Any, NamedTuple
 
 import locket
 
-from streameval.accumulators.policy import Policy
-from streameval.accumulators.saved import Saved, subject_to_json
-from streameval.accumulators.summary import Subject, Summary
 from streameval.errors import InputError, warn
-from streameval.monitor.share import Share
+from streameval.monitor.windowed import WindowedSummary
+from streameval.outputs.saved import Saved, spec_to_json
+from streameval.statistics.policy import Policy
+from streameval.statistics.summary import Summary, SummarySpec
 
 VERSION = 1
 LEDGER_FILES = ("ledger.sqlite", "ledger.sqlite-journal", "lock")
@@ -102,7 +102,7 @@ def _code(error: sqlite3.Error) -> int:
 
 
 def _is_settings(value: Any) -> bool:
-    names = {*subject_to_json(Subject((), None, (), Policy())), "time", "window", "slide"}
+    names = {*spec_to_json(SummarySpec((), None, (), Policy())), "time", "window", "slide"}
     return isinstance(value, dict) and names <= value.keys()
 
 
@@ -215,29 +215,29 @@ class Ledger:
         self._execute("DELETE FROM files WHERE id = ?", (entry.id,))
         self._execute("DELETE FROM shares WHERE id = ?", (entry.id,))
 
-    def shares(self, without: int = 0) -> Iterator[Share]:
+    def shares(self, without: int = 0) -> Iterator[WindowedSummary]:
         # The join makes a lost share count as damage, where it would otherwise be left out.
         query = "SELECT state FROM files LEFT JOIN shares USING (id) WHERE id != ? ORDER BY id"
         for (state,) in self._execute(query, (without,)):
-            yield Share.restored(Saved.from_bytes(state, self._name))
+            yield WindowedSummary.restored(Saved.from_bytes(state, self._name))
 
     def count_files(self) -> int:
         return int(self._execute("SELECT count(*) FROM files").fetchone()[0])
 
-    def read_totals(self) -> Share | None:
+    def read_totals(self) -> WindowedSummary | None:
         row = self._execute("SELECT state FROM total").fetchone()
         if row is None and self.entries:
             raise sqlite3.DatabaseError("its total is missing")
         if row is None:
             return None
-        totals = Share.restored(Saved.from_bytes(row[0], self._name))
+        totals = WindowedSummary.restored(Saved.from_bytes(row[0], self._name))
         for start, state in self._execute("SELECT * FROM panes"):
             totals.panes[start] = Saved.from_bytes(state, self._name).summaries[0]
         return totals
 
-    def write_totals(self, totals: Share, changed: set[int] | None) -> None:
+    def write_totals(self, totals: WindowedSummary, changed: set[int] | None) -> None:
         """Write the total and the ``changed`` panes, or all of them."""
-        head = Share(totals.total, {}, totals.latest, totals.latest_past)
+        head = WindowedSummary(totals.total, {}, totals.latest, totals.latest_past)
         self._execute("DELETE FROM total")
         self._execute("INSERT INTO total VALUES (?)", (head.saved("share").to_bytes(),))
         if changed is None:

@@ -6,14 +6,14 @@ import os
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from streameval.accumulators.public import Accumulator, Contingency, Moments
-from streameval.accumulators.saved import Saved
-from streameval.accumulators.summary import Summary
+from streameval.api.accumulators import Accumulator, Contingency, Moments
+from streameval.api.report import Report
+from streameval.api.summaries import one_pass_scores, report_of
 from streameval.errors import InputError
 from streameval.monitor.monitor import Monitor
-from streameval.report.report import Report
-from streameval.report.summaries import one_pass_scores, report_of
+from streameval.outputs.saved import Saved
 from streameval.scores.table import Settings
+from streameval.statistics.summary import Summary
 
 
 class State(Accumulator):
@@ -30,7 +30,7 @@ class State(Accumulator):
         beta: float = 1.0,
     ) -> Report:
         """The one-pass scores, or those named."""
-        definitions = one_pass_scores(self._summary.subject, metrics)
+        definitions = one_pass_scores(self._summary.spec, metrics)
         return report_of(
             self._summary, definitions, Settings(average_method, beta), details=details
         )
@@ -59,7 +59,7 @@ def merge_files(paths: Sequence[str]) -> tuple[Summary, str]:
             raise InputError(f"{path} is given twice, and its rows would count twice.")
         seen.add((status.st_dev, status.st_ino))
         holds.add(saved.holds)
-        total = total or Summary(saved.summaries[0].subject)
+        total = total or Summary(saved.summaries[0].spec)
         try:
             total.merge(saved.summaries[0])
         except InputError as error:

@@ -8,24 +8,24 @@ from dataclasses import asdict, replace
 from datetime import timedelta
 from typing import Any
 
-from streameval.accumulators.policy import Policy
-from streameval.accumulators.public import Accumulator
-from streameval.accumulators.saved import Saved
-from streameval.accumulators.summary import Subject, Summary
-from streameval.engine.folds import run_fold
+from streameval.api.accumulators import Accumulator
+from streameval.api.report import Report
+from streameval.api.window import Window
+from streameval.data.batch import Selection, check
+from streameval.data.raw import RawBatch
+from streameval.data.tables import as_table, raw_columns
 from streameval.errors import InputError
+from streameval.execution.folds import run_fold
+from streameval.inputs.opening import as_names, one_name, select_in_table
 from streameval.monitor.batch_ids import BatchIds
-from streameval.monitor.share import Share, SplitByTime
-from streameval.monitor.thresholds import Alert, Thresholds
-from streameval.monitor.timeline import Timeline, Watchlist
+from streameval.monitor.timeline import MonitorConfig, Timeline
+from streameval.monitor.windowed import SplitByTime, WindowedSummary
 from streameval.monitor.windowing import Windowing
-from streameval.report.report import Report
-from streameval.report.window import Window
+from streameval.outputs.saved import Saved
+from streameval.results.thresholds import Alert, Thresholds
 from streameval.scores.table import Settings
-from streameval.sources.batch import Selection, check
-from streameval.sources.opening import as_names, one_name, select_in_table
-from streameval.sources.raw import RawBatch
-from streameval.sources.tables import as_table, raw_columns
+from streameval.statistics.policy import Policy
+from streameval.statistics.summary import Summary, SummarySpec
 
 _ORIGIN = "the batch"
 
@@ -66,7 +66,7 @@ class Monitor:
         average_method: str = "arithmetic",
         beta: float = 1.0,
     ) -> None:
-        watchlist = Watchlist(
+        config = MonitorConfig(
             Windowing.parse(one_name("time", time), window, slide, retention),
             None if metrics is None else list(as_names("metrics", metrics)),
             Settings(average_method, beta),
@@ -75,15 +75,15 @@ class Monitor:
             min_rows,
         )
         policy = Policy(missing, noise, true_noise, noise_label)
-        subject = Subject(
+        spec = SummarySpec(
             as_names("pred", pred), one_name("true", true), as_names("features", features), policy
         )
-        if not subject.pred:
+        if not spec.pred:
             raise InputError("pred is empty. Name at least one column.")
-        self._start(subject, watchlist)
+        self._start(spec, config)
 
-    def _start(self, subject: Subject, watchlist: Watchlist) -> None:
-        self._timeline = Timeline(subject, watchlist)
+    def _start(self, spec: SummarySpec, config: MonitorConfig) -> None:
+        self._timeline = Timeline(spec, config)
         self._ids = BatchIds()
         self._batches = 0
 
@@ -98,15 +98,15 @@ class Monitor:
         if batch_id is not None and batch_id in self._ids:
             return
         timeline, table = self._timeline, as_table(batch, "A batch")
-        windowing = timeline.watchlist.windowing
-        selection = selection_for(timeline.subject, windowing)
+        windowing = timeline.config.windowing
+        selection = selection_for(timeline.spec, windowing)
         if not self._batches:  # The first batch settles what the patterns mean.
             selection = select_in_table(table, selection)
-            timeline = Timeline(Subject.of(selection, timeline.subject.policy), timeline.watchlist)
+            timeline = Timeline(SummarySpec.of(selection, timeline.spec.policy), timeline.config)
         raw = RawBatch(_ORIGIN, 0, raw_columns(table, selection.columns, "The batch"))
         if len(raw):
             share = run_fold(
-                check(raw, selection), SplitByTime(timeline.subject, windowing, timeline.horizon)
+                check(raw, selection), SplitByTime(timeline.spec, windowing, timeline.horizon)
             )
             if windowing is not None and windowing.time is None:
                 share.panes = {self._batches - self._batches % windowing.pane: share.total}
@@ -136,8 +136,8 @@ class Monitor:
 
     def reset(self, *, baseline: Any = None) -> None:
         """Start afresh for a retrained model: forget the rows, batch ids and baseline."""
-        watchlist = replace(self._timeline.watchlist, baseline=baseline_summary(baseline))
-        self._start(self._timeline.subject, watchlist)
+        config = replace(self._timeline.config, baseline=baseline_summary(baseline))
+        self._start(self._timeline.spec, config)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the whole monitor atomically, for ``streameval.load``."""
@@ -147,15 +147,15 @@ class Monitor:
         return _unpickle, (self._saved().to_bytes(),)
 
     def _saved(self) -> Saved:
-        timeline, watchlist = self._timeline, self._timeline.watchlist
+        timeline, config = self._timeline, self._timeline.config
         return timeline.share.saved(
             "monitor",
-            [] if watchlist.baseline is None else [watchlist.baseline],
-            windowing=watchlist.windowing and asdict(watchlist.windowing),
-            metrics=watchlist.metrics,
-            settings=asdict(watchlist.settings),
-            thresholds=watchlist.thresholds.limits,
-            min_rows=watchlist.min_rows,
+            [] if config.baseline is None else [config.baseline],
+            windowing=config.windowing and asdict(config.windowing),
+            metrics=config.metrics,
+            settings=asdict(config.settings),
+            thresholds=config.thresholds.limits,
+            min_rows=config.min_rows,
             horizon=timeline.horizon,
             last_arrival=timeline.last_arrival,
             batches=self._batches,
@@ -164,8 +164,8 @@ class Monitor:
 
     @classmethod
     def _restored(cls, saved: Saved) -> Monitor:
-        details, share = saved.details, Share.restored(saved)
-        watchlist = Watchlist(
+        details, share = saved.details, WindowedSummary.restored(saved)
+        config = MonitorConfig(
             details["windowing"] and Windowing(**details["windowing"]),
             details["metrics"],
             Settings(**details["settings"]),
@@ -174,7 +174,7 @@ class Monitor:
             details["min_rows"],
         )
         monitor = cls.__new__(cls)
-        monitor._start(share.total.subject, watchlist)
+        monitor._start(share.total.spec, config)
         monitor._timeline.restart(share)
         monitor._timeline.horizon, monitor._timeline.last_arrival = (
             details["horizon"],
@@ -188,12 +188,10 @@ def _unpickle(content: bytes) -> Monitor:
     return Monitor._restored(Saved.from_bytes(content, "The pickle"))
 
 
-def selection_for(subject: Subject, windowing: Windowing | None) -> Selection:
+def selection_for(spec: SummarySpec, windowing: Windowing | None) -> Selection:
     time = (windowing.time,) if windowing and windowing.time else ()
-    allow_missing = subject.policy.missing != "error"
-    return Selection(
-        subject.pred, subject.true, subject.features, extras=time, allow_missing=allow_missing
-    )
+    allow_missing = spec.policy.missing != "error"
+    return Selection(spec.pred, spec.true, spec.features, extras=time, allow_missing=allow_missing)
 
 
 def baseline_summary(baseline: Any) -> Summary | None:

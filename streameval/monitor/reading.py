@@ -9,17 +9,17 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
-from streameval.engine.folds import run_fold
-from streameval.engine.graph import Graph
-from streameval.engine.parts import Part
-from streameval.engine.progress import Meter
-from streameval.engine.runner import Runner
+from streameval.data.batch import Selection
 from streameval.errors import InputError, collecting_notices, warn_of
-from streameval.monitor.share import Share, SplitByTime
-from streameval.sources.batch import Selection
-from streameval.sources.files import FileOptions, FilePiece, cut_file, read_footer
-from streameval.sources.listing import IPC, PARQUET
-from streameval.sources.locations import DataFile
+from streameval.execution.folds import run_fold
+from streameval.execution.graph import Graph
+from streameval.execution.progress import Meter
+from streameval.execution.runner import Runner
+from streameval.execution.tasks import Part
+from streameval.inputs.files import FileOptions, FilePiece, cut_file, read_footer
+from streameval.monitor.windowed import SplitByTime, WindowedSummary
+from streameval.storage.listing import IPC, PARQUET
+from streameval.storage.locations import DataFile
 
 _PIECE_BYTES = 64 << 20
 _BRACKETS = {PARQUET: b"PAR1", IPC: b"ARROW1"}  # A finished file starts and ends with these.
@@ -59,14 +59,14 @@ def diagnosed(file: DataFile, problem: Problem) -> Problem:
     return replace(problem, unfinished=file.size == 0 or (begun and not ended))
 
 
-def read_shares(
+def summarize_files(
     runner: Runner,
     files: Sequence[DataFile],
     folds: Sequence[SplitByTime],
     wanted: Selection,
     selection: Selection,
     options: FileOptions,
-) -> list[Share | Problem]:
+) -> list[WindowedSummary | Problem]:
     cuts = runner.map("check-footers", partial(attempt, _cut, wanted, selection, options), files)
     graph = Graph()
     pieces: list[list[FilePiece]] = [[] if isinstance(cut, Problem) else cut for cut in cuts]
@@ -93,7 +93,7 @@ def read_shares(
             if problems
             else parts[0]
             if len(parts) == 1
-            else attempt(Share.merged, parts)
+            else attempt(WindowedSummary.merged, parts)
         )
     return shares
 
@@ -107,7 +107,7 @@ def _cut(
 
 def _summarize(
     piece: FilePiece, selection: Selection, fold: SplitByTime, meter: Meter
-) -> tuple[Share | Problem, Counter[str]]:
+) -> tuple[WindowedSummary | Problem, Counter[str]]:
     """The notices travel with the share, since a worker's warnings reach only its own log."""
     with collecting_notices() as notices:
         share = attempt(run_fold, Part((piece,)).read(selection, False, meter, ()), fold)

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streameval.accumulators.clustering import Clustering
-from streameval.accumulators.policy import KEPT, SINGLETON, Policy
-from streameval.accumulators.rows import Rows
-from streameval.accumulators.summary import Subject, Summary
+from streameval.data.labels import Labels
+from streameval.data.rows import Rows
 from streameval.errors import InputError, some_of
 from streameval.kernels.compile import Array
 from streameval.scores.score import Score
-from streameval.sources.labels import Labels
+from streameval.statistics.clustering import Clustering
+from streameval.statistics.policy import KEPT, SINGLETON, Policy
+from streameval.statistics.summary import Summary, SummarySpec
 
 
 @dataclass(frozen=True)
@@ -38,21 +38,21 @@ class Snapshot:
         return cls(Rows(scored.labels[1:], scored.counts).combined(), clustering)
 
 
-def baseline_snapshots(baseline: Summary, subject: Subject) -> list[Snapshot]:
+def baseline_snapshots(baseline: Summary, spec: SummarySpec) -> list[Snapshot]:
     """The baseline's clusters for each predicted column: its only labeling, or that of the name."""
-    names, features = baseline.subject.pred, baseline.subject.features
+    names, features = baseline.spec.pred, baseline.spec.features
     if not baseline.rows:
         raise InputError("The baseline has no rows.")
-    if len(names) > 1 and (absent := [pred for pred in subject.pred if pred not in names]):
+    if len(names) > 1 and (absent := [pred for pred in spec.pred if pred not in names]):
         raise InputError(
             f"The baseline has the columns {some_of(names)}, and not {some_of(absent)}."
         )
-    if min(len(features), len(subject.features)) > 1 and features != subject.features:
+    if min(len(features), len(spec.features)) > 1 and features != spec.features:
         raise InputError(
-            f"The baseline's features are {some_of(features)}, not {some_of(subject.features)}."
+            f"The baseline's features are {some_of(features)}, not {some_of(spec.features)}."
         )
-    columns = [names.index(pred) if len(names) > 1 else 0 for pred in subject.pred]
-    return [Snapshot.of(baseline, column, subject.policy) for column in columns]
+    columns = [names.index(pred) if len(names) > 1 else 0 for pred in spec.pred]
+    return [Snapshot.of(baseline, column, spec.policy) for column in columns]
 
 
 def size_drift(now: Snapshot, before: Snapshot) -> Score:

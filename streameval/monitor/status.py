@@ -11,15 +11,15 @@ from typing import Any
 from rich.console import Group, RenderableType
 from rich.text import Text
 
+from streameval.api.report import Report
+from streameval.api.window import Window
 from streameval.errors import printable
-from streameval.monitor.thresholds import COUNTS, Alert
 from streameval.monitor.timeline import Timeline
 from streameval.monitor.watcher import Round
-from streameval.report import wording
-from streameval.report.report import Report
-from streameval.report.result import ACCOUNT, Result
-from streameval.report.terminal import plain_table
-from streameval.report.window import Window
+from streameval.render import wording
+from streameval.render.terminal import plain_table
+from streameval.results.result import ACCOUNT, Result
+from streameval.results.thresholds import COUNTS, Alert
 from streameval.scores.score import Score
 
 TREND_LENGTH = 16
@@ -37,7 +37,7 @@ class Status:
 
     @classmethod
     def of(cls, timeline: Timeline, round: Round) -> Status:
-        judged = timeline.judged() if timeline.watchlist.windowing else None
+        judged = timeline.judged() if timeline.config.windowing else None
         return cls(
             timeline.report(),
             timeline.windows(),

@@ -9,26 +9,26 @@ from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any
 
-from streameval.accumulators.summary import Subject, Summary
+from streameval.api.report import Report
+from streameval.api.summaries import one_pass_scores, report_of
+from streameval.api.window import Window
+from streameval.data.names import is_pattern
 from streameval.errors import InputError, warn
 from streameval.monitor import signals
-from streameval.monitor.share import NEVER, Share
 from streameval.monitor.signals import Snapshot
-from streameval.monitor.thresholds import COUNTS, Alert, Thresholds
+from streameval.monitor.windowed import NEVER, WindowedSummary
 from streameval.monitor.windowing import Windowing
-from streameval.report.report import Report
-from streameval.report.result import Result
-from streameval.report.summaries import one_pass_scores, report_of
-from streameval.report.window import Window
+from streameval.results.result import Result
+from streameval.results.thresholds import COUNTS, Alert, Thresholds
 from streameval.scores.score import Score
 from streameval.scores.table import Settings
-from streameval.sources.names import is_pattern
+from streameval.statistics.summary import Summary, SummarySpec
 
 _FIRST_WINDOW = Score(None, note="There is no earlier window to compare with.")
 
 
 @dataclass(frozen=True)
-class Watchlist:
+class MonitorConfig:
     """What to compute of a stream, and what to object to."""
 
     windowing: Windowing | None
@@ -53,11 +53,11 @@ class Watchlist:
                 "A threshold on drift needs a baseline, or a retention of two windows."
             )
 
-    def comparisons(self, subject: Subject) -> list[str]:
+    def comparisons(self, spec: SummarySpec) -> list[str]:
         """The signals that compare with an earlier period."""
         if self.baseline is None and self.windowing is None:
             return []
-        if not subject.features or (self.baseline is not None and not self.baseline.moments):
+        if not spec.features or (self.baseline is not None and not self.baseline.moments):
             return ["size_drift"]
         return [
             "size_drift",
@@ -67,27 +67,23 @@ class Watchlist:
 
 
 class Timeline:
-    def __init__(self, subject: Subject, watchlist: Watchlist) -> None:
-        self.subject, self.watchlist = subject, watchlist
-        self.share = Share(Summary(subject))
+    def __init__(self, spec: SummarySpec, config: MonitorConfig) -> None:
+        self.spec, self.config = spec, config
+        self.share = WindowedSummary(Summary(spec))
         self.horizon = NEVER  # Panes before it have been let go, so rows before it are late.
         self.last_arrival = time.time()
         self.files = 0
-        self._comparisons = watchlist.comparisons(subject)
-        watchlist.thresholds.require([*self._comparisons, "idle_seconds"])
-        asked = watchlist.thresholds.with_their_scores(watchlist.metrics)
+        self._comparisons = config.comparisons(spec)
+        config.thresholds.require([*self._comparisons, "idle_seconds"])
+        asked = config.thresholds.with_their_scores(config.metrics)
         # Labels alone still give the signals.
-        scorable = subject.true is not None or subject.features or asked != ["default"]
-        self._scores = one_pass_scores(subject, asked) if scorable else []
+        scorable = spec.true is not None or spec.features or asked != ["default"]
+        self._scores = one_pass_scores(spec, asked) if scorable else []
         self._window_scores = (
-            one_pass_scores(subject, [*asked, "explained_variance"])
-            if subject.features
-            else self._scores
+            one_pass_scores(spec, [*asked, "explained_variance"]) if spec.features else self._scores
         )
         # Patterns stand for names that are not known until the first rows come.
-        if watchlist.baseline is not None and not any(
-            map(is_pattern, subject.pred + subject.features)
-        ):
+        if config.baseline is not None and not any(map(is_pattern, spec.pred + spec.features)):
             self._baseline()
         self._windows: dict[int, tuple[Report, list[Snapshot]]] = {}
 
@@ -100,22 +96,22 @@ class Timeline:
     def idle_seconds(self) -> float:
         return max(time.time() - self.last_arrival, 0.0)
 
-    def add(self, share: Share) -> None:
+    def add(self, share: WindowedSummary) -> None:
         self.share.merge(share, self.horizon)
         if share.total.rows or share.total.excluded.late:
             self.last_arrival = time.time()
         if share.latest > share.latest_past:
             warn("Some times lie over a day in the future. They close and expire no other window.")
-        if (windowing := self.watchlist.windowing) is not None:
+        if (windowing := self.config.windowing) is not None:
             for start in windowing.starts(share.panes, self.horizon, 2**63):
                 self._windows.pop(start, None)
 
-    def restart(self, share: Share) -> None:
+    def restart(self, share: WindowedSummary) -> None:
         self.share, self._windows = share, {}
 
     def expire(self) -> None:
         """Let go of the panes that retention no longer covers."""
-        if (windowing := self.watchlist.windowing) is None or self.share.latest_past == NEVER:
+        if (windowing := self.config.windowing) is None or self.share.latest_past == NEVER:
             return
         horizon = windowing.horizon(self.share.latest_past)
         if horizon > self.horizon:
@@ -124,9 +120,9 @@ class Timeline:
             self._windows = {at: window for at, window in self._windows.items() if at >= horizon}
 
     def report(self, details: bool = False) -> Report:
-        total, settings = self.share.total, self.watchlist.settings
+        total, settings = self.share.total, self.config.settings
         report = report_of(total, self._scores, settings, files=self.files, details=details)
-        if self.watchlist.baseline is None or not total.rows:
+        if self.config.baseline is None or not total.rows:
             return report
         return replace(
             report,
@@ -141,7 +137,7 @@ class Timeline:
 
     def judged(self) -> Report | None:
         """What thresholds apply to: the latest closed window with enough rows, or all rows."""
-        windowing, least = self.watchlist.windowing, self.watchlist.min_rows
+        windowing, least = self.config.windowing, self.config.min_rows
         if windowing is None:
             return self.report() if self.share.total.rows >= max(least, 1) else None
         starts = self._starts()
@@ -151,14 +147,14 @@ class Timeline:
         return None
 
     def alerts(self) -> list[Alert]:
-        thresholds = self.watchlist.thresholds
+        thresholds = self.config.thresholds
         report = self.judged() if thresholds.names else None
         alerts = thresholds.judge(report, self.idle_seconds)
         # A first window has nothing to drift from.
         return [alert for alert in alerts if alert.note != _FIRST_WINDOW.note]
 
     def _starts(self) -> list[int]:
-        windowing = self.watchlist.windowing
+        windowing = self.config.windowing
         return (
             []
             if windowing is None
@@ -166,32 +162,29 @@ class Timeline:
         )
 
     def _baseline(self) -> list[Snapshot] | None:
-        baseline = self.watchlist.baseline
-        return None if baseline is None else signals.baseline_snapshots(baseline, self.subject)
+        baseline = self.config.baseline
+        return None if baseline is None else signals.baseline_snapshots(baseline, self.spec)
 
     def _snapshots(self, summary: Summary) -> list[Snapshot]:
         return [
-            Snapshot.of(summary, column, self.subject.policy)
-            for column in range(len(summary.tables))
+            Snapshot.of(summary, column, self.spec.policy) for column in range(len(summary.tables))
         ]
 
     def _summarized(self, start: int) -> tuple[Report, list[Snapshot]]:
         """Panes are only ever merged: subtracting one would leave its rounding behind."""
-        assert self.watchlist.windowing is not None
+        assert self.config.windowing is not None
         if start not in self._windows:
             panes = sorted(self.share.panes)
             inside = panes[
-                bisect_left(panes, start) : bisect_left(
-                    panes, start + self.watchlist.windowing.width
-                )
+                bisect_left(panes, start) : bisect_left(panes, start + self.config.windowing.width)
             ]
-            summary = Summary.merged((self.share.panes[at] for at in inside), self.subject)
-            report = report_of(summary, self._window_scores, self.watchlist.settings)
+            summary = Summary.merged((self.share.panes[at] for at in inside), self.spec)
+            report = report_of(summary, self._window_scores, self.config.settings)
             self._windows[start] = report, self._snapshots(summary)
         return self._windows[start]
 
     def _window(self, starts: list[int], index: int, baseline: list[Snapshot] | None) -> Window:
-        windowing = self.watchlist.windowing
+        windowing = self.config.windowing
         assert windowing is not None
         start, end = starts[index], starts[index] + windowing.width
         report, now = self._summarized(start)
@@ -207,12 +200,12 @@ class Timeline:
     def _is_large(self, start: int) -> bool:
         scored = max(result.rows for result in self._summarized(start)[0].values())
         # A window whose every row was dropped is no quiet one, and its scores are undefined.
-        return scored >= self.watchlist.min_rows or self.watchlist.min_rows <= 1
+        return scored >= self.config.min_rows or self.config.min_rows <= 1
 
     def _before(self, starts: list[int], index: int) -> list[Snapshot] | None:
         """The last large window that shares no rows with this one, else the first that does."""
-        assert self.watchlist.windowing is not None
-        apart = bisect_right(starts, starts[index] - self.watchlist.windowing.width)
+        assert self.config.windowing is not None
+        apart = bisect_right(starts, starts[index] - self.config.windowing.width)
         earlier = (starts[at] for at in chain(reversed(range(apart)), range(apart, index)))
         return next(
             (self._summarized(start)[1] for start in earlier if self._is_large(start)), None

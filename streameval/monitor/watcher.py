@@ -8,18 +8,18 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from streameval.accumulators.saved import subject_to_json
-from streameval.accumulators.summary import Subject, Summary
-from streameval.engine.runner import Runner
 from streameval.errors import InputError, some_of, warn
+from streameval.execution.runner import Runner
+from streameval.inputs.files import FileOptions, select_in
 from streameval.monitor.ledger import Ledger
 from streameval.monitor.monitor import selection_for
-from streameval.monitor.reading import Problem, attempt, diagnosed, read_shares
-from streameval.monitor.share import NEVER, Share, SplitByTime
-from streameval.monitor.timeline import Timeline, Watchlist
-from streameval.sources.files import FileOptions, select_in
-from streameval.sources.listing import list_files
-from streameval.sources.locations import DataFile
+from streameval.monitor.reading import Problem, attempt, diagnosed, summarize_files
+from streameval.monitor.timeline import MonitorConfig, Timeline
+from streameval.monitor.windowed import NEVER, SplitByTime, WindowedSummary
+from streameval.outputs.saved import spec_to_json
+from streameval.statistics.summary import Summary, SummarySpec
+from streameval.storage.listing import list_files
+from streameval.storage.locations import DataFile
 
 _FILES_PER_COMMIT = 64
 _BYTES_PER_COMMIT = 4 << 30
@@ -46,15 +46,20 @@ class Watcher:
     """If a round raises, its last commit stands and this object is spent."""
 
     def __init__(
-        self, folder: Folder, wanted: Subject, watchlist: Watchlist, ledger: Ledger, runner: Runner
+        self,
+        folder: Folder,
+        wanted: SummarySpec,
+        config: MonitorConfig,
+        ledger: Ledger,
+        runner: Runner,
     ) -> None:
         self._folder, self._ledger, self._runner = folder, ledger, runner
-        self._wanted = selection_for(wanted, watchlist.windowing)
+        self._wanted = selection_for(wanted, config.windowing)
         self._refused: dict[str, tuple[str, float, Problem]] = {}
         self._warned: set[str] = set()
-        self._check_settings(wanted, watchlist)
+        self._check_settings(wanted, config)
         totals = ledger.read_totals()
-        self.timeline = Timeline(wanted if totals is None else totals.total.subject, watchlist)
+        self.timeline = Timeline(wanted if totals is None else totals.total.spec, config)
         self._settled = totals is not None  # Whether a counted file has fixed what patterns mean.
         if totals is not None:
             self.timeline.restart(totals)
@@ -62,9 +67,9 @@ class Watcher:
         self.timeline.last_arrival = ledger.facts.get("last_arrival", time.time())
         self.timeline.files = ledger.facts.get("files", 0)
 
-    def _check_settings(self, wanted: Subject, watchlist: Watchlist) -> None:
-        windowing = watchlist.windowing
-        self._settings = subject_to_json(wanted) | {
+    def _check_settings(self, wanted: SummarySpec, config: MonitorConfig) -> None:
+        windowing = config.windowing
+        self._settings = spec_to_json(wanted) | {
             "time": windowing and windowing.time,
             "window": windowing and f"{windowing.width / 1e6}s",
             "slide": windowing and f"{windowing.slide / 1e6}s",
@@ -152,7 +157,7 @@ class Watcher:
     def _settle_columns(self, file: DataFile) -> None:
         selection = select_in(file, self._folder.options.format_of(file), self._wanted)
         old = self.timeline
-        self.timeline = Timeline(Subject.of(selection, old.subject.policy), old.watchlist)
+        self.timeline = Timeline(SummarySpec.of(selection, old.spec.policy), old.config)
         self.timeline.last_arrival, self._settled = old.last_arrival, True
 
     def _count_group(
@@ -163,18 +168,16 @@ class Watcher:
         problems: list[tuple[DataFile, Problem]],
     ) -> bool:
         timeline, ledger = self.timeline, self._ledger
-        windowing = timeline.watchlist.windowing
-        folds = [
-            SplitByTime(timeline.subject, windowing, self._late_before(file)) for file in files
-        ]
-        selection = selection_for(timeline.subject, windowing)
-        shares = read_shares(
+        windowing = timeline.config.windowing
+        folds = [SplitByTime(timeline.spec, windowing, self._late_before(file)) for file in files]
+        selection = selection_for(timeline.spec, windowing)
+        shares = summarize_files(
             self._runner, files, folds, self._wanted, selection, self._folder.options
         )
         changed: set[int] = set()
         for file, fold, share in zip(files, folds, shares, strict=True):
             problem = share if isinstance(share, Problem) else attempt(self._accept, file, share)
-            if isinstance(share, Share) and problem is None:
+            if isinstance(share, WindowedSummary) and problem is None:
                 stale |= self._was_counted(file)
                 ledger.count(
                     file.identity, file.stamp, fold.late_before, share.saved("share").to_bytes()
@@ -200,7 +203,7 @@ class Watcher:
     def _was_counted(self, file: DataFile) -> bool:
         return file.identity in self._ledger.stamps
 
-    def _accept(self, file: DataFile, share: Share) -> None:
+    def _accept(self, file: DataFile, share: WindowedSummary) -> None:
         try:
             self.timeline.add(share)
         except InputError:
@@ -213,9 +216,9 @@ class Watcher:
             self.timeline.add(share)
             self._refused.clear()
 
-    def _totals(self, without: int = 0) -> Share:
+    def _totals(self, without: int = 0) -> WindowedSummary:
         """A share cannot be subtracted exactly, so the others are merged afresh."""
-        totals = Share(Summary(self.timeline.subject))
+        totals = WindowedSummary(Summary(self.timeline.spec))
         for share in self._ledger.shares(without):
             totals.merge(share, self.timeline.horizon)
         return totals

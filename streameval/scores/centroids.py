@@ -10,7 +10,7 @@ import numpy as np
 
 from streameval.kernels.compile import Array
 from streameval.kernels.distances import OFFSET_REACH, Targets, worst_overlaps
-from streameval.kernels.machine import LANES
+from streameval.kernels.simd import LANES
 
 # Centroids closer than this share of their clusters' radii differ by rounding alone.
 _COINCIDENT = 1e-12

@@ -10,13 +10,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streameval.accumulators.clustering import Clustering, Membership
+from streameval.data.batch import Batch
 from streameval.kernels.compile import Array, frozen
 from streameval.kernels.counting import by_cluster
 from streameval.kernels.distances import add_distance_sums
 from streameval.kernels.neighbours import list_candidates, pick_nearest
 from streameval.silhouette.values import Scored, silhouettes
-from streameval.sources.batch import Batch
+from streameval.statistics.clustering import Clustering, Membership
 
 _MOST_CANDIDATES = 1 << 22  # Of (query, cluster) pairs in one block, over all its labelings.
 _WORK_PER_CALL = 1e10  # About half a second: Ctrl-C and progress wait for a call to end.

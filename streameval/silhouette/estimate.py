@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streameval.accumulators.clustering import Clustering
+from streameval.data.batch import Batch
 from streameval.kernels.compile import Array
 from streameval.silhouette.linear import from_moments
 from streameval.silhouette.sampling import tickets
-from streameval.sources.batch import Batch
+from streameval.statistics.clustering import Clustering
 
 Z = 1.96
 # The control's share of the interval, and the margin on the rows asked for in the next round.

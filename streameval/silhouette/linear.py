@@ -6,12 +6,12 @@ cluster's variance. Cosine distance is half the squared distance between directi
 
 import numpy as np
 
-from streameval.accumulators.clustering import Clustering
+from streameval.data.batch import Batch
 from streameval.kernels.compile import Array, frozen
 from streameval.kernels.moments import to_directions
 from streameval.kernels.neighbours import mean_squared_distances
 from streameval.silhouette.values import LINEAR_DISTANCES, Scored, silhouettes
-from streameval.sources.batch import Batch
+from streameval.statistics.clustering import Clustering
 
 # Directions of parallel rows differ by the rounding of their lengths, up to this when squared.
 _PARALLEL = 1e-29

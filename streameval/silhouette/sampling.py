@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from streameval.accumulators.rows import Rows
+from streameval.data.batch import Batch
+from streameval.data.rows import Rows
 from streameval.kernels.compile import Array
 from streameval.kernels.hashing import draw_tickets
-from streameval.sources.batch import Batch
 
 _SAMPLE_BYTES = 32 << 20
 

@@ -10,12 +10,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streameval.accumulators.clustering import Clustering
+from streameval.data.batch import Batch
 from streameval.kernels.compile import Array
 from streameval.kernels.counting import by_cluster
 from streameval.kernels.moments import add_shapes
 from streameval.scores.centroids import Centroids
-from streameval.sources.batch import Batch
+from streameval.statistics.clustering import Clustering
 
 _VALUES_AT_ONCE = 1 << 22
 _ROUNDING = 1e-9

@@ -1,4 +1,4 @@
-"""Parts for a watched folder, and the flags that score them."""
+"""ParquetSink for a watched folder, and the flags that score them."""
 
 import numpy as np
 

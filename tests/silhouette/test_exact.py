@@ -81,7 +81,7 @@ def test_each_row_is_listed_with_its_nearest_cluster(
 ):
     columns = {name: values[:600] for name, values in blobs.items()}
     if not held:
-        monkeypatch.setattr("streameval.engine.runner._LARGEST_PART", 8000)
+        monkeypatch.setattr("streameval.execution.runner._LARGEST_PART", 8000)
         monkeypatch.setattr("streameval.silhouette.blocks._MOST_CANDIDATES", 700)
         monkeypatch.setattr("streameval.silhouette.shapes._VALUES_AT_ONCE", 60)
     folder = write_parts(tmp_path / "data", columns, 3)

@@ -1,1 +1,0 @@
-"""Private, but for what ``streameval`` exports. Summaries that grow by batches and merge."""

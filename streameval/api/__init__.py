@@ -1,0 +1,1 @@
+"""Private. The public classes and functions, and their options."""

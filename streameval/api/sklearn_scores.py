@@ -1,0 +1,108 @@
+"""The engine as ``streameval.metrics`` uses it: arrays in, and errors where scikit-learn raises."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from streameval.api.accumulators import whole_counts
+from streameval.data.batch import Selection
+from streameval.data.labels import Labels
+from streameval.data.rows import Rows
+from streameval.data.tables import column_names, get_column, is_frame
+from streameval.errors import InputError
+from streameval.execution.runner import Runner
+from streameval.execution.scan import Scan
+from streameval.inputs.arrays import ArraySource, is_lazy
+from streameval.kernels.compile import Array
+from streameval.passes.counting import FirstPass, first_pass
+from streameval.passes.gather import Job
+from streameval.scores.profile import Profile
+from streameval.scores.table import SCORES, Settings
+from streameval.silhouette.passes import SilhouetteOptions
+from streameval.statistics.marginals import Depth, take_census
+from streameval.statistics.policy import Policy
+from streameval.statistics.summary import Excluded, SummarySpec
+
+PLAIN = Policy(noise_label=None)
+_SORT_RANK: dict[type, int] = {str: 1, bytes: 2}  # Numbers first.
+
+
+@contextmanager
+def scanning(pred: Any, true: Any = None, X: Any = None) -> Iterator[Scan]:
+    columns = {"labels": pred} if true is None else {"labels_pred": pred, "labels_true": true}
+    selection = Selection((*columns,)[:1], None if true is None else "labels_true", lenient=True)
+    if X is not None:
+        features = (
+            {f"X[{n}]": get_column(X, n, "X") for n in column_names(X)} if is_frame(X) else {"X": X}
+        )
+        selection = replace(selection, features=tuple(features))
+        columns |= features
+    # Sending arrays that are here to a cluster would take longer than scoring them.
+    with Runner(use_active=any(map(is_lazy, columns.values()))) as runner:
+        yield Scan.of(ArraySource(columns, selection), runner)
+
+
+def _count(labels_true: Any, labels_pred: Any, keep_table: bool) -> FirstPass:
+    if labels_true is None:
+        raise InputError("labels_true must be an array with one entry per row, not None.")
+    with scanning(labels_pred, labels_true) as scan:
+        return first_pass(scan, SummarySpec.of(scan.selection, PLAIN), Depth.SIZES, {}, keep_table)
+
+
+def profile_of(labels_true: Any, labels_pred: Any) -> Profile:
+    return _count(labels_true, labels_pred, keep_table=False).censuses[0].profile
+
+
+def profile_of_matrix(contingency: Any) -> Profile:
+    from scipy.sparse import coo_array
+
+    matrix = coo_array(contingency)
+    if matrix.ndim != 2:
+        raise InputError("contingency must be a matrix of counts.")
+    cells = Rows(
+        tuple(Labels(axis.astype(np.int64)) for axis in matrix.coords), whole_counts(matrix.data)
+    )
+    occupied = cells.take(np.flatnonzero(cells.weights)).combined()
+    return take_census(occupied, PLAIN, Depth.SIZES)[0].profile
+
+
+def label_score(name: str, profile: Profile, settings: Settings) -> float:
+    return float(SCORES[name].score(profile.rows, settings, profile))
+
+
+def sparse_contingency(labels_true: Any, labels_pred: Any) -> Any:
+    from scipy.sparse import csr_matrix
+
+    cells = _count(labels_true, labels_pred, keep_table=True).summary.tables[0].cells()
+    places = [_sorted_codes(labels) for labels in cells.labels]
+    shape = [int(codes.max(initial=-1)) + 1 for codes in places]
+    return csr_matrix((cells.weights, tuple(places)), shape=shape)
+
+
+def _sorted_codes(labels: Labels) -> Array:
+    groups, firsts = labels.group()
+    distinct = labels.take(firsts).to_list()
+    order = sorted(
+        range(len(distinct)), key=lambda i: (_SORT_RANK.get(type(distinct[i]), 0), distinct[i])
+    )
+    return np.argsort(np.array(order, np.int64))[groups]
+
+
+def feature_score(name: str, X: Any, labels: Any) -> float:
+    with scanning(labels, X=as_matrix(X)) as scan:
+        job = Job([SCORES[name]], Settings(), PLAIN, SilhouetteOptions())
+        score = job.run(scan, Excluded())["labels"][name]
+    if score.value is None:
+        raise InputError(score.note)
+    return score.value
+
+
+def as_matrix(X: Any) -> Any:
+    if X is None:
+        raise InputError("X must be a matrix of features, not None.")
+    return X

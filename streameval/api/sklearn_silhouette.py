@@ -1,0 +1,195 @@
+"""The silhouette as ``streameval.metrics`` offers it, also for sparse and precomputed input."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from streameval.api.sklearn_scores import PLAIN, as_matrix, scanning
+from streameval.data.batch import Batch, Selection, check
+from streameval.data.labels import Labels
+from streameval.data.raw import RawBatch, as_column, is_from
+from streameval.data.tables import check_indexes, check_lengths, is_frame
+from streameval.errors import InputError, some_of
+from streameval.execution.runner import Runner
+from streameval.execution.scan import Scan
+from streameval.inputs.arrays import ORIGIN, is_lazy
+from streameval.kernels.compile import Array
+from streameval.kernels.moments import LARGEST_FEATURE
+from streameval.passes.counting import first_pass
+from streameval.scores.feature_scores import too_few_or_many
+from streameval.silhouette.matrices import SparsePoints, from_distances
+from streameval.silhouette.passes import SilhouetteOptions, find_silhouettes, in_silhouette_space
+from streameval.silhouette.sampled import Sampler, plan_draw
+from streameval.silhouette.sampling import tickets
+from streameval.silhouette.values import DISTANCES, Scored
+from streameval.statistics.clustering import Clustering
+from streameval.statistics.marginals import Depth
+from streameval.statistics.summary import SummarySpec
+
+_ALIASES = {"l2": "euclidean", "l1": "manhattan", "cityblock": "manhattan"}
+_MINKOWSKI = {1: "manhattan", 2: "euclidean"}
+_WIDEST_DENSIFIED = 128
+_DISTANCES_AT_ONCE = 1 << 22
+
+
+def distance_named(metric: Any, options: dict[str, Any]) -> str:
+    """One of our distances, or "precomputed"."""
+    options = {
+        name: value for name, value in options.items() if name not in ("n_jobs", "working_memory")
+    }
+    if metric == "minkowski":
+        metric = _MINKOWSKI.get(options.pop("p", 2), metric)
+    known = [*DISTANCES, "precomputed", *_ALIASES]
+    if not isinstance(metric, str) or metric not in known:
+        raise InputError(
+            f"metric must be one of {some_of(known)}, or 'minkowski' with p 1 or 2; not {metric!r}."
+        )
+    if options:
+        raise InputError(f"The {metric} distance takes no option {some_of(options)}.")
+    return _ALIASES.get(metric, metric)
+
+
+def _check_cluster_count(clusters: int, rows: int) -> None:
+    if undefined := too_few_or_many(clusters, rows):
+        raise InputError(undefined.note)
+
+
+def _needs_matrix_path(X: Any, distance: str) -> bool:
+    sparse = is_from("scipy.sparse", X, "sparray", "spmatrix")
+    return distance == "precomputed" or (sparse and X.shape[1] > _WIDEST_DENSIFIED)
+
+
+def _clustering(scan: Scan, folds: dict[Any, Any]) -> tuple[Clustering, dict[Any, Any]]:
+    first = first_pass(scan, SummarySpec.of(scan.selection, PLAIN), Depth.SIZES, folds)
+    clustering = Clustering.of(first.summary.moments[0], PLAIN)
+    _check_cluster_count(len(clustering.centroids), clustering.centroids.rows)
+    return clustering, first.states
+
+
+def _keep_values(place: tuple[int, int], batch: Batch, scored: dict[int, Scored]) -> Array:
+    return scored[0].values
+
+
+def row_silhouettes(X: Any, labels: Any, distance: str) -> Array:
+    if _needs_matrix_path(X, distance):
+        values = _matrix_silhouettes(X, labels, distance)
+    else:
+        with scanning(labels, X=as_matrix(X)) as scan:
+            options = SilhouetteOptions(distance, "exact")
+            clustering, states = _clustering(scan, options.first_pass_folds(scan, PLAIN))
+            values = np.concatenate(
+                find_silhouettes(scan, [clustering], options, states, sink=_keep_values).emitted
+            )
+    return values.astype(np.float32) if getattr(X, "dtype", None) == np.float32 else values
+
+
+def mean_silhouette(
+    X: Any, labels: Any, distance: str, sample_size: int | None, random_state: Any
+) -> float:
+    if sample_size is not None and (
+        not isinstance(sample_size, numbers.Integral) or sample_size < 1
+    ):
+        raise InputError(f"sample_size must be a whole number from 1 up, not {sample_size!r}.")
+    seed = 0 if sample_size is None else _seed_from(random_state)
+    if _needs_matrix_path(X, distance):
+        return float(_matrix_silhouettes(X, labels, distance, sample_size, seed).mean())
+    with scanning(labels, X=as_matrix(X)) as scan:
+        options = SilhouetteOptions(distance, "exact")
+        folds = options.first_pass_folds(scan, PLAIN)
+        if sample_size is None or sample_size >= (scan.rows or 0):
+            clustering, states = _clustering(scan, folds)
+            return float(find_silhouettes(scan, [clustering], options, states).scores[0])
+        folds["sample"] = plan_draw(seed, max(int(sample_size), 64), -1.0, scan.rows)
+        clustering, states = _clustering(scan, folds)
+        sampler = Sampler(
+            scan,
+            in_silhouette_space([clustering], distance, states),
+            distance,
+            seed,
+            states["sample"],
+        )
+        (sampled,) = sampler.sampled
+        while len(sampled.exact) < sample_size:
+            sampler.score_more(sample_size - len(sampled.exact))
+        return math.fsum(sampled.exact) / sample_size
+
+
+def _seed_from(random_state: Any) -> int:
+    if random_state is None or isinstance(random_state, np.random.RandomState):
+        # None means NumPy's global state, as it does to scikit-learn.
+        return int((random_state or np.random).randint(2**31))
+    return SilhouetteOptions(seed=random_state).seed
+
+
+def _matrix_silhouettes(
+    X: Any, labels: Any, distance: str, sample_size: int | None = None, seed: int = 0
+) -> Array:
+    check_indexes({"X": X, "labels": labels})
+    codes = _codes_of(labels)
+    counts = np.bincount(codes)
+    _check_cluster_count(len(counts), len(codes))
+    if distance != "precomputed":
+        largest = float(np.abs(X.tocsr().data).max(initial=0))
+        if largest and not 1 / LARGEST_FEATURE <= largest <= LARGEST_FEATURE:
+            raise InputError("X holds NaN or infinity, or its squares would not fit a float.")
+        distances_from = SparsePoints(X, distance).distances
+    else:
+        X = (
+            X
+            if is_lazy(X) and not is_frame(X)
+            else X.tocsr()
+            if hasattr(X, "tocsr")
+            else np.asarray(X)
+        )
+        if X.shape != (len(codes), len(codes)):
+            raise InputError(
+                f"Precomputed distances must be {len(codes)} by {len(codes)}, not {X.shape}."
+            )
+        distances_from = partial(_precomputed_rows, X)
+    check_lengths({"X": X.shape[0], "labels": len(codes)})
+    queries = np.arange(len(codes))
+    if sample_size is not None and sample_size < len(codes):
+        # The rows with the lowest tickets, as for dense features.
+        queries = np.sort(np.argsort(tickets(Batch(ORIGIN, 0, len(codes)), seed))[:sample_size])
+    blocks = np.array_split(
+        queries, min(math.ceil(len(queries) * len(codes) / _DISTANCES_AT_ONCE), len(queries))
+    )
+    with Runner(use_active=False) as runner:
+        scored = runner.map(
+            "silhouette",
+            lambda rows: from_distances(distances_from(rows), rows, codes, counts),
+            blocks,
+        )
+    return np.concatenate(scored)
+
+
+def _codes_of(labels: Any) -> Array:
+    """A matrix has a column for every row, so the labels fit in memory too."""
+    column = as_column(labels.compute() if is_lazy(labels) else labels, "labels")
+    batches = check(RawBatch(ORIGIN, 0, {"labels": column}), Selection(("labels",), lenient=True))
+    return (
+        Labels.concat([Labels.of([]), *(batch.pred[0].per_row() for batch in batches)])
+        .group()[0]
+        .copy()
+    )
+
+
+def _precomputed_rows(matrix: Any, rows: Array) -> Array:
+    block = matrix[rows]
+    block = np.array(block.toarray() if hasattr(block, "toarray") else block)
+    if block.dtype.kind not in "biuf" or not np.isfinite(block).all() or (block < 0).any():
+        raise InputError("Precomputed distances must be finite numbers, and not negative.")
+    diagonal = np.arange(len(rows)), rows
+    rounding = 100 * np.finfo(block.dtype).eps if block.dtype.kind == "f" else 0
+    if (block[diagonal] > rounding * block.max(axis=1)).any():
+        raise InputError(
+            "The precomputed distance matrix contains non-zero elements on the diagonal. "
+            "Use np.fill_diagonal(X, 0)."
+        )
+    block[diagonal] = 0
+    return block

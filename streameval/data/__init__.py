@@ -1,0 +1,1 @@
+"""Private. Labels, features, and the checked batches that hold them."""

@@ -1,0 +1,262 @@
+"""Read raw columns as a matrix of features."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from streameval.data.raw import (
+    BadColumnError,
+    Constant,
+    RawColumn,
+    SparseRows,
+    Untyped,
+    null_mask,
+    numpy_view,
+    plain_arrow,
+)
+from streameval.kernels.compile import Array
+
+WIDEST = 65_536
+_SPARK_VECTOR = {"type", "size", "indices", "values"}
+
+
+def _is_list(kind: pa.DataType) -> bool:
+    return isinstance(
+        kind,
+        pa.ListType
+        | pa.LargeListType
+        | pa.FixedSizeListType
+        | pa.ListViewType
+        | pa.LargeListViewType,
+    )
+
+
+def _is_spark_vector(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_struct(kind)) and {field.name for field in kind} == _SPARK_VECTOR
+
+
+def _is_number(kind: pa.DataType) -> bool:
+    tests = pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_decimal
+    return pa.types.is_null(kind) or any(test(kind) for test in tests)
+
+
+def check_feature_type(kind: pa.DataType) -> None:
+    if isinstance(kind, pa.BaseExtensionType):
+        kind = kind.storage_type
+    if isinstance(kind, pa.FixedSizeListType):
+        check_width(kind.list_size)
+    inner = kind.value_type if _is_list(kind) or pa.types.is_dictionary(kind) else kind
+    if not (_is_number(inner) or _is_spark_vector(kind)):
+        hint = (
+            " (Dask turns object columns into text unless its dataframe.convert-string is off)"
+            if kind == pa.large_string()
+            else ""
+        )
+        raise BadColumnError(
+            f"features must be numbers, lists of numbers or Spark vectors, not {kind}{hint}"
+        )
+
+
+def check_width(width: int) -> None:
+    if width > WIDEST:
+        raise BadColumnError(
+            f"rows have {width:,} features, and the limit is {WIDEST:,}. Reduce the dimension first"
+        )
+
+
+def peek_width(raw: RawColumn) -> int:
+    """About how many features a row of this column holds, found without decoding it."""
+    if isinstance(raw, SparseRows):
+        return int(raw.matrix.shape[1])
+    if isinstance(raw, np.ndarray):
+        if raw.ndim > 1 or raw.dtype != object:
+            return max(raw[:1].size, 1)
+        return next(filter(None, map(_object_width, raw)), 1)
+    if not isinstance(raw, pa.Array | pa.ChunkedArray):
+        return 1
+    kind = getattr(raw.type, "storage_type", raw.type)
+    if isinstance(kind, pa.FixedSizeListType):
+        return max(int(kind.list_size), 1)
+    if not (_is_list(kind) or _is_spark_vector(kind)):
+        return 1
+    # Any number of the first rows may be null.
+    chunks = raw.chunks if isinstance(raw, pa.ChunkedArray) else [raw]
+    return next(filter(None, (_widest(plain_arrow(chunk)) for chunk in chunks)), 1)
+
+
+def _object_width(row: object) -> int:
+    if isinstance(row, dict):  # A Spark vector, as pandas holds it.
+        size = row.get("size")
+        return (
+            int(size)
+            if isinstance(size, int | float) and size
+            else _object_width(row.get("values"))
+        )
+    if isinstance(row, np.ndarray):
+        return row.size
+    return len(row) if isinstance(row, list | tuple) else 0
+
+
+def _widest(rows: pa.Array) -> int:
+    if _is_spark_vector(rows.type):
+        return max(int(pc.max(rows.field("size")).as_py() or 0), _widest(rows.field("values")))
+    return int(pc.max(rows.value_lengths()).as_py() or 0)
+
+
+def read_features(raw: RawColumn) -> Array:
+    """One column as rows of float32 or float64, with NaN for whatever is missing.
+
+    A column whose lists are all null has no known width, and gives rows of none.
+    """
+    if isinstance(raw, Constant):
+        raw = raw.spelt_out()
+    if isinstance(raw, Untyped):
+        raw = _parse_numbers(raw)
+    if isinstance(raw, SparseRows):
+        check_width(raw.matrix.shape[1])
+        raw = raw.matrix.toarray()
+    if isinstance(raw, np.ndarray) and raw.dtype.kind not in "biuf":
+        raw = _objects_to_arrow(raw)
+    if isinstance(raw, np.ndarray):
+        if raw.ndim > 2 or 0 in raw.shape:
+            raise BadColumnError(f"features must be rows of numbers, not of shape {raw.shape[1:]}")
+        check_width(raw[0].size)
+        missing = np.ma.getmaskarray(raw) if np.ma.is_masked(raw) else None
+        return _as_floats(np.asarray(raw), missing).reshape(len(raw), -1)
+    values = plain_arrow(raw)
+    check_feature_type(values.type)
+    if _is_spark_vector(values.type):
+        return _from_spark(values)
+    return _from_lists(values) if _is_list(values.type) else _numbers(values).reshape(-1, 1)
+
+
+def _objects_to_arrow(values: Array) -> pa.Array:
+    try:
+        return pa.array(values.tolist(), from_pandas=True)
+    except (pa.ArrowException, OverflowError) as error:
+        raise BadColumnError(f"features must be numbers or lists of numbers ({error})") from None
+
+
+def _as_floats(values: Array, missing: Array | None) -> Array:
+    if values.dtype.kind in "iu" and values.itemsize == 8 and values.size:
+        present = values if missing is None else np.where(missing, 0, values)
+        if max(int(present.max()), -int(present.min())) > 2**53:
+            raise BadColumnError(
+                "integer features beyond 2^53 would be rounded. "
+                "Subtract a constant, or convert them to floats yourself"
+            )
+    values = values.astype(
+        np.float32 if np.can_cast(values.dtype, np.float32) else float, copy=False
+    )
+    return values if missing is None else np.where(missing, np.nan, values)
+
+
+def _numbers(values: pa.Array) -> Array:
+    if not (pa.types.is_floating(values.type) or pa.types.is_integer(values.type)):
+        values = values.cast(pa.float64())
+    return _as_floats(numpy_view(values), null_mask(values))
+
+
+def _common_width(lengths: Array, present: Array) -> int:
+    first = int(present.argmax())
+    width = int(lengths[first]) if present[first] else 0
+    check_width(width)
+    odd = present & (lengths != width)
+    if odd.any() or (present[first] and width <= 0):
+        usual = int(np.median(lengths[present]))
+        row = int((present & (lengths != usual)).argmax()) if usual > 0 else int(lengths.argmin())
+        others = f"others have {usual}" if usual > 0 else "at least one is needed"
+        raise BadColumnError(f"the row has {lengths[row]} features, but {others}", row)
+    return width
+
+
+def _present(values: pa.Array) -> Array:
+    missing = null_mask(values)
+    return np.ones(len(values), bool) if missing is None else ~missing
+
+
+def _lengths(lists: pa.Array) -> Array:
+    return np.where(_present(lists), numpy_view(lists.value_lengths()), 0)
+
+
+def _from_lists(lists: pa.Array) -> Array:
+    present = _present(lists)
+    width = _common_width(numpy_view(lists.value_lengths()), present)
+    rows = _numbers(lists.flatten()).reshape(int(present.sum()), width)
+    if len(rows) == len(lists):
+        return rows
+    padded = np.full((len(lists), width), np.nan, rows.dtype)
+    padded[present] = rows
+    return padded
+
+
+def _from_spark(vectors: pa.StructArray) -> Array:
+    fields = dict(zip(vectors.type.names, vectors.flatten(), strict=True))
+    present = _present(vectors)
+    sparse = present & (_numbers(fields["type"]) == 0)
+    lengths = _lengths(fields["values"])
+    sizes = np.where(sparse, np.nan_to_num(_numbers(fields["size"])), lengths).astype(np.int64)
+    width = _common_width(sizes, present)
+    uneven = _lengths(fields["indices"]) != np.where(sparse, lengths, 0)
+    if uneven.any():
+        raise BadColumnError(
+            "the vector's indices and values differ in number", int(uneven.argmax())
+        )
+    rows = np.repeat(np.arange(len(vectors)), lengths)
+    columns = np.arange(len(rows)) - np.repeat(lengths.cumsum() - lengths, lengths)
+    columns[sparse[rows]] = _numbers(fields["indices"].flatten())
+    outside = (columns < 0) | (columns >= width)
+    if outside.any():
+        raise BadColumnError("the vector has an index beyond its size", int(rows[outside.argmax()]))
+    dense = np.zeros((len(vectors), width))
+    dense[rows, columns] = _numbers(fields["values"].flatten())
+    dense[~present] = np.nan
+    return dense
+
+
+def _parse_numbers(raw: Untyped) -> pa.Array:
+    try:
+        return raw.cells.cast(pa.float64())
+    except pa.ArrowInvalid:
+        cells = pc.utf8_trim(pc.utf8_trim_whitespace(raw.cells), '"')
+    cells = pc.if_else(pc.equal(cells, ""), None, cells)
+    if raw.delimiter not in ",;":
+        _check_decimal_commas(cells)
+    if raw.delimiter != ",":
+        cells = pc.replace_substring(cells, ",", ".")
+    try:
+        return cells.cast(pa.float64())
+    except pa.ArrowInvalid:
+        row = _first_unparsed(cells)
+    raise BadColumnError(
+        f"{raw.cells[row].as_py()[:40]!r} is not a number. Only an empty cell counts as missing",
+        row,
+    )
+
+
+def _first_unparsed(cells: pa.Array) -> int:
+    good, bad = 0, len(cells)
+    while bad - good > 1:
+        middle = (good + bad) // 2
+        try:
+            cells[good:middle].cast(pa.float64())
+            good = middle
+        except pa.ArrowInvalid:
+            bad = middle
+    return good
+
+
+def _check_decimal_commas(cells: pa.Array) -> None:
+    """Semicolons go with decimal commas. Tabs say nothing, so 1,234 alone is ambiguous."""
+    has_comma = pc.match_substring(cells, ",")
+    grouped = pc.match_substring_regex(cells.filter(has_comma), r"^-?[1-9]\d{0,2},\d{3}$")
+    if pc.all(grouped).as_py():
+        raise ambiguous_mark("comma", cells, pc.index(has_comma, True).as_py())
+
+
+def ambiguous_mark(mark: str, cells: pa.Array, row: int) -> BadColumnError:
+    return BadColumnError(
+        f"the {mark} in {cells[row].as_py()[:40]!r} may be a decimal mark or may group thousands. "
+        "Save the numbers with one decimal mark and no grouping",
+        row,
+    )

@@ -1,0 +1,70 @@
+"""Match the column names and patterns that a user gives to the columns an input has."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from fnmatch import fnmatchcase
+
+from streameval.data.batch import Selection
+from streameval.errors import InputError, some_of, suggestion
+
+_INDEX_PREFIXES = ("__index_level_", "__null_dask_index__")
+
+
+def is_pattern(name: str) -> bool:
+    return any(character in name for character in "*?[")
+
+
+def loosely(name: str) -> str:
+    """A header cell as people mean it: letter case and surrounding spaces aside."""
+    return name.strip().strip('"').casefold()
+
+
+def find_column(name: str, columns: Sequence[str], origin: str, loose: bool) -> int | None:
+    """The position of a column. An exact name wins over a loose one."""
+    found = [index for index, column in enumerate(columns) if column == name]
+    if not found and loose:
+        found = [index for index, column in enumerate(columns) if loosely(column) == loosely(name)]
+    if len(found) > 1:
+        twins = some_of([columns[index] for index in found])
+        raise InputError(f"{origin} has several columns for {name!r}: {twins}. Rename all but one.")
+    return found[0] if found else None
+
+
+def no_such_column(name: str, columns: Collection[str], origin: str) -> InputError:
+    return InputError(f"{origin} has no column {name!r}. {suggestion(name, columns)}")
+
+
+def resolve(wanted: Selection, columns: Sequence[str], origin: str, loose: bool) -> Selection:
+    """Expand the patterns among ``pred`` and ``features``, and check that every column exists.
+
+    A pattern passes over the columns that have another role, so ``features="*"`` is all the rest.
+    """
+    fold = loosely if loose else str
+    exact = set(columns)
+
+    def exists(name: str) -> bool:
+        return name in exact or find_column(name, columns, origin, loose) is not None
+
+    def expand(names: tuple[str, ...], others: Collection[str]) -> tuple[str, ...]:
+        taken = {fold(name) for name in others}
+        free = [
+            column
+            for column in columns
+            if column and fold(column) not in taken and not column.startswith(_INDEX_PREFIXES)
+        ]
+        found: list[str] = []
+        for name in names:
+            matches = [name] if exists(name) else []
+            if not matches and is_pattern(name):
+                matches = [column for column in free if fnmatchcase(fold(column), fold(name))]
+            if not matches:
+                raise no_such_column(name, columns, origin)
+            found += matches
+        return tuple(dict.fromkeys(found))
+
+    single = replace(wanted, pred=(), features=()).columns
+    for name in single:
+        if not exists(name):
+            raise no_such_column(name, columns, origin)
+    pred = expand(wanted.pred, [*single, *wanted.features])
+    return replace(wanted, pred=pred, features=expand(wanted.features, [*single, *pred]))

@@ -1,0 +1,108 @@
+"""Number labels 0, 1, 2... as they are first seen, so that memory follows their count."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from streameval.data.label_column import LabelColumn
+from streameval.data.labels import Labels
+from streameval.kernels import counting, hashing
+from streameval.kernels.compile import Array, frozen
+
+
+def enlarged(array: Array, length: int) -> Array:
+    """The array itself if it is long enough, else a copy with at least twice the room, zeroed."""
+    if length <= len(array):
+        return array
+    larger = np.zeros((max(length, 2 * len(array)), *array.shape[1:]), array.dtype)
+    larger[: len(array)] = array
+    return larger
+
+
+class Vocabulary:
+    def __init__(self, labels: Labels | None = None, room: int = 32) -> None:
+        self._size = 0
+        self._known: tuple[Labels, Array] | None = None  # The last dictionary with no new entry.
+        self._keys = np.zeros(0, np.int64)
+        self._offsets = np.zeros(0, np.int64)  # Empty until a label has words.
+        self._words = np.zeros(0, np.uint64)
+        self._make_room(max(room, 0 if labels is None else len(labels)))
+        if labels is not None:
+            self.add(labels)
+
+    def __len__(self) -> int:
+        return self._size
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Vocabulary, (self.labels,)
+
+    @property
+    def labels(self) -> Labels:
+        """In code order. Later additions never change these views."""
+        offsets = self._offsets[: self._size + 1]
+        return Labels(self._keys[: self._size], offsets, self._words[: offsets[-1:].sum()])
+
+    def add(self, labels: Labels) -> Array:
+        """The labels' codes, numbering those that are new."""
+        return self._encode(labels, add=True)
+
+    def find(self, labels: Labels) -> Array:
+        """The labels' codes, or -1."""
+        return self._encode(labels, add=False)
+
+    def lookup(self, column: LabelColumn) -> Array:
+        """Codes for ``column.labels``. Of a dictionary, only entries that rows use are added."""
+        if column.indices is None:
+            return self.add(column.labels)
+        if self._known is not None and self._known[0] is column.labels:
+            return self._known[1]
+        codes = self.find(column.labels)
+        if codes.min() >= 0:
+            self._known = column.labels, codes
+        else:
+            used = np.zeros(len(codes), bool)
+            counting.mark_used(column.indices, column.base, used)
+            new = np.flatnonzero(used & (codes < 0))
+            codes[new] = self.add(column.labels.take(new))
+        return codes
+
+    def _encode(self, labels: Labels, add: bool) -> Array:
+        labels = labels.self_contained()
+        if add and len(labels.words) and not len(self._offsets):
+            self._offsets = np.zeros(len(self._keys) + 1, np.int64)
+        codes = np.empty(len(labels), np.int64)
+        done = 0
+        while True:
+            done, self._size = hashing.find_or_add(
+                self._slots,
+                self._size,
+                self._keys,
+                self._offsets,
+                self._words,
+                labels.keys,
+                labels.offsets,
+                labels.words,
+                codes,
+                done,
+                add,
+            )
+            if done == len(labels):
+                return codes
+            if self._size == len(self._keys):
+                self._make_room(self._size * (4 if self._size < 1 << 18 else 2))
+            else:
+                self._words = enlarged(self._words, len(self._words) + 64)
+
+    def _make_room(self, labels: int) -> None:
+        room = 1 << (labels - 1).bit_length()
+        self._keys = enlarged(self._keys, room)
+        if len(self._offsets):
+            self._offsets = enlarged(self._offsets, room + 1)
+        # A table that fits the cache anyway can afford to be sparse, which spares collisions.
+        self._slots = np.zeros((room * (8 if room <= 1024 else 2), 2), np.int64)
+        hashing.place_distinct(self._slots, frozen(self._keys[: self._size]))
+
+
+def pair_keys(left: Array, right: Array) -> Labels:
+    """Two codes as one integer label. Codes stay below 2^31: a vocabulary that large is 80 GB."""
+    return Labels(left << 32 | right)

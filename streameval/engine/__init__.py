@@ -1,1 +1,0 @@
-"""Private, but for ``evaluate``. Plans the passes, and builds and runs their Dask graphs."""

@@ -1,0 +1,1 @@
+"""Private. Build Dask graphs, and run them."""

@@ -1,0 +1,96 @@
+"""Build a Dask task graph."""
+
+from __future__ import annotations
+
+import operator
+import uuid
+from collections.abc import Callable, Sequence
+from functools import reduce
+from typing import Any
+
+from dask.task_spec import DataNode, Task, TaskRef
+
+from streameval.inputs.dask_graphs import Upstream
+
+_FAN_IN = 4
+_URGENT = {"priority": 1}
+
+
+class Graph:
+    """Keys are new in every graph, so no run is ever answered from an earlier one's results."""
+
+    def __init__(self) -> None:
+        self.tasks: dict[Any, Any] = {}
+        # Picks run first. Else a spilled container would be read back for each of them.
+        self.urgent: set[Any] = set()
+        self._upstreams: set[Upstream] = set()
+        self._token = uuid.uuid4().hex
+
+    def include(self, upstream: Upstream | None) -> None:
+        """Add the tasks that compute an input, unless they are here already."""
+        if upstream is not None and upstream not in self._upstreams:
+            self._upstreams.add(upstream)
+            self.tasks |= upstream.tasks
+
+    def annotated(self) -> Any:
+        """The tasks as a ``HighLevelGraph``, with a layer for each set of annotations."""
+        from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
+
+        annotations: dict[Any, dict[str, Any]] = dict.fromkeys(self.urgent, _URGENT)
+        for upstream in self._upstreams:
+            annotations |= upstream.annotations
+        groups: dict[str, tuple[dict[Any, Any], dict[str, Any] | None]] = {}
+        for key, task in self.tasks.items():
+            own = annotations.get(key)
+            groups.setdefault(repr(own), ({}, own))[0][key] = task
+        layers = {name: MaterializedLayer(*group) for name, group in groups.items()}
+        return HighLevelGraph(layers, {name: set() for name in layers})
+
+    def add(self, name: str, function: Callable[..., Any], *arguments: Any) -> TaskRef:
+        """Add a task. An argument that is a reference or a future arrives as its value."""
+        key = self._key(name)
+        self.tasks[key] = Task(key, function, *arguments)
+        return TaskRef(key)
+
+    def share(self, name: str, value: Any) -> TaskRef:
+        """Put a value in the graph once, for many tasks to refer to."""
+        if isinstance(value, TaskRef):
+            return value
+        key = self._key(name)
+        self.tasks[key] = DataNode(key, value)
+        return TaskRef(key)
+
+    def pick(self, name: str, container: TaskRef, index: Any) -> TaskRef:
+        reference = self.add(name, operator.getitem, container, index)
+        self.urgent.add(reference.key)
+        return reference
+
+    def merge(
+        self, name: str, states: Sequence[TaskRef], check: Callable[[Any], None] | None = None
+    ) -> TaskRef:
+        """Merge in a tree, whose shape depends on the number of states alone."""
+        while len(states) > 1:
+            groups = [states[start : start + _FAN_IN] for start in range(0, len(states), _FAN_IN)]
+            states = [
+                self.add(name, _merge_checked, check, *group) if len(group) > 1 else group[0]
+                for group in groups
+            ]
+        return states[0]
+
+    def _key(self, name: str) -> tuple[str, int]:
+        return f"{name}-{self._token}", len(self.tasks)
+
+
+def merge_states(*states: Any) -> Any:
+    """A new state of them all: Dask may need the inputs again, so none of them changes."""
+    first = states[0]
+    if isinstance(first, dict):
+        return {key: merge_states(*(state[key] for state in states)) for key in first}
+    return first.merged(states) if hasattr(first, "merged") else reduce(operator.add, states)
+
+
+def _merge_checked(check: Callable[[Any], None] | None, *states: Any) -> Any:
+    merged = merge_states(*states)
+    if check is not None:
+        check(merged)
+    return merged

@@ -1,0 +1,1 @@
+"""Private. One adapter for each file format."""

@@ -1,0 +1,126 @@
+"""How large a Parquet row is once decoded, which its stored size may understate a thousandfold."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from streameval.data.batch import Selection
+
+_HARMLESS_BYTES = 64 << 20
+_ROWS_PROBED = 64
+
+
+class RowSizes:
+    """Estimates for the selected columns, from the footer and, where it cannot tell, a few rows."""
+
+    def __init__(self, stream: pa.NativeFile, parquet: pq.ParquetFile, wanted: Selection) -> None:
+        self._stream, self._footer, self._wanted = stream, parquet.metadata, wanted
+        self._lengths: dict[tuple[int, int, int], float] = {}
+        self._texts: dict[int, str] = {}
+        self._lists: dict[int, int] = {}  # With the length, if the type fixes it.
+        self._vector_sizes: dict[int, str] = {}
+        self._scalars = 0
+        self.leaves: list[int] = []
+        names, schema = set(wanted.columns), parquet.schema_arrow
+        types = dict(zip(schema.names, schema.types, strict=True))
+        for leaf, path in enumerate(parquet.reader.column_paths):
+            if path[0] not in names:
+                continue
+            self.leaves.append(leaf)
+            column = parquet.schema.column(leaf)
+            if column.max_repetition_level:
+                kind = getattr(types[path[0]], "storage_type", types[path[0]])
+                self._lists[leaf] = getattr(kind, "list_size", 0)
+            elif path[1:] == ["size"] and column.physical_type == "INT32":
+                self._vector_sizes[leaf] = column.path
+            elif column.physical_type == "BYTE_ARRAY" and len(path) == 1:
+                self._texts[leaf] = path[0]
+            else:
+                self._scalars += max(column.length, 8)
+
+    def as_dictionaries(self, group: int) -> list[str]:
+        """The labels that are cheaper to read as a dictionary than row by row."""
+        chunks = self._footer.row_group(group)
+        return [
+            name
+            for leaf, name in self._texts.items()
+            if name in self._wanted.labels and _repeats(chunks.column(leaf))
+        ]
+
+    def row_bytes(self, group: int) -> int:
+        chunks, coded = self._footer.row_group(group), self.as_dictionaries(group)
+        size = float(self._scalars)
+        for leaf, length in self._lists.items():
+            size += 8 * (length or _list_length(chunks.column(leaf), chunks.num_rows))
+        for leaf, path in self._vector_sizes.items():
+            size += 8 * self._vector_size(group, leaf, path)
+        for leaf, name in self._texts.items():
+            size += 8 if name in coded else 16 + self._text_length(group, leaf, name)
+        return max(round(size), 8)
+
+    def _vector_size(self, group: int, leaf: int, path: str) -> int:
+        """A sparse Spark vector is made dense."""
+        statistics = self._footer.row_group(group).column(leaf).statistics
+        if statistics is not None and statistics.has_min_max:
+            return max(int(statistics.max), 1)
+        for batch in self._open([]).iter_batches(1 << 16, [group], [path], use_threads=False):
+            if size := pc.max(batch.column(0).flatten()[0]).as_py():
+                return max(int(size), 1)
+        return 1
+
+    def _text_length(self, group: int, leaf: int, name: str) -> float:
+        chunk = self._footer.row_group(group).column(leaf)
+        stored, values = chunk.total_uncompressed_size, chunk.num_values
+        shares_text = chunk.has_dictionary_page or "DELTA_BYTE_ARRAY" in chunk.encodings
+        if not shares_text or stored * values <= _HARMLESS_BYTES:
+            return float(stored / values)
+        # Row groups of like size hold like text, so one probe serves them all.
+        alike = leaf, stored.bit_length(), values.bit_length()
+        if alike not in self._lengths:
+            self._lengths[alike] = self._probe(group, name, not _is_delta(chunk))
+        return float(max(stored / values, self._lengths[alike]))
+
+    def _probe(self, group: int, name: str, has_dictionary: bool) -> float:
+        """The first rows bring the whole dictionary with them."""
+        parquet = self._open([name] if has_dictionary else [])
+        batches = parquet.iter_batches(_ROWS_PROBED, [group], [name], use_threads=False)
+        texts = next(batches).column(0)
+        texts = getattr(texts, "dictionary", texts)
+        if texts.type not in (pa.string(), pa.binary(), pa.large_string(), pa.large_binary()):
+            return float(texts.nbytes / max(len(texts), 1))
+        lengths = pc.binary_length(texts)
+        # Should the longest text fill every row, a batch is at most eight times too large.
+        return float(max(pc.mean(lengths).as_py() or 0, (pc.max(lengths).as_py() or 0) / 8))
+
+    def _open(self, dictionaries: Sequence[str]) -> pq.ParquetFile:
+        return pq.ParquetFile(
+            self._stream,
+            metadata=self._footer,
+            read_dictionary=dictionaries,
+            pre_buffer=False,
+            buffer_size=1 << 20,
+        )
+
+
+def _list_length(chunk: Any, rows: int) -> float:
+    """Of the rows that are not null, since a batch may hold only those."""
+    statistics = chunk.statistics
+    nulls = statistics.null_count if statistics is not None and statistics.has_null_count else 0
+    nulls = nulls if nulls < rows else 0
+    return float((chunk.num_values - nulls) / (rows - nulls))
+
+
+def _is_delta(chunk: Any) -> bool:
+    return any(encoding.startswith("DELTA") for encoding in chunk.encodings)
+
+
+def _repeats(chunk: Any) -> bool:
+    """Whether text is stored as a small dictionary."""
+    return bool(
+        chunk.has_dictionary_page
+        and not _is_delta(chunk)
+        and chunk.total_uncompressed_size < 3 * chunk.num_values
+    )

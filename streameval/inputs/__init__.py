@@ -1,0 +1,1 @@
+"""Private. Open whatever a user passes as a data set."""

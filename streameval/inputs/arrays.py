@@ -1,0 +1,156 @@
+"""Columns given one by one: in memory, as Dask arrays or series, or any mixture of these."""
+
+from __future__ import annotations
+
+import sys
+import uuid
+from bisect import bisect_right
+from collections.abc import Hashable, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+
+from streameval.data.batch import Batch, Selection, check
+from streameval.data.features import peek_width
+from streameval.data.raw import RawBatch, RawColumn, SparseRows, as_column, is_from
+from streameval.data.tables import check_indexes, check_lengths
+from streameval.errors import InputError, some_of, warn
+from streameval.inputs.dask_graphs import chunk_lengths, shared_graph
+from streameval.inputs.dataset import USUAL_PIECES, Layout, Mapper, Piece, Source, piece_size
+
+ORIGIN = "the data"
+_LABELS_PER_TASK = 32 << 20  # Bytes. Fewer are counted in less time than a task takes to set up.
+_FEWEST_PIECES = 6
+
+
+def is_lazy(values: object) -> bool:
+    return is_from("dask.array", values, "Array") or is_from(
+        "dask.dataframe", values, "Series", "Index", "DataFrame"
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class _ArrayPiece(Piece):
+    first_row: int
+    # For each column: how many needed blocks lie side by side, their rows, and where to start.
+    cuts: dict[str, tuple[int, int, int]]
+
+    def read(self, selection: Selection, *needed: Any) -> Iterator[Batch]:
+        blocks, columns, series = iter(needed), {}, {}
+        for name, (count, length, start) in self.cuts.items():
+            parts = [next(blocks) for _ in range(count)]
+            if name in selection.columns:
+                rows = slice(start, start + (self.rows or 0))
+                if is_from("pandas", parts[0], "Series", "DataFrame"):
+                    series[name] = parts[0].iloc[rows]
+                parts = [as_column(part, name) for part in parts]
+                if any(len(part) != length for part in parts):
+                    raise InputError(
+                        f"A chunk of {name!r} is not as long as Dask said it is. If its rows "
+                        "change from one read to the next, persist it."
+                    )
+                parts = [part[rows] for part in parts]
+                columns[name] = parts[0] if count == 1 else _side_by_side(parts)
+        check_indexes(series)
+        yield from check(RawBatch(ORIGIN, self.first_row, columns), selection)
+
+
+def _rows_in(block: Any) -> int:
+    return int(block.shape[0])
+
+
+def _side_by_side(parts: list[RawColumn]) -> RawColumn:
+    if isinstance(parts[0], SparseRows):
+        return SparseRows(
+            sys.modules["scipy.sparse"].hstack([part.matrix for part in parts], "csr")
+        )
+    return np.ma.hstack(parts) if any(map(np.ma.is_masked, parts)) else np.hstack(parts)
+
+
+class ArraySource(Source):
+    def __init__(self, columns: Mapping[str, Any], selection: Selection) -> None:
+        self.selection = selection
+        wanted = {name: columns[name] for name in selection.columns}
+        check_indexes(wanted)
+        self._lazy = {name: values for name, values in wanted.items() if is_lazy(values)}
+        self._eager = {
+            name: as_column(values, name)
+            for name, values in wanted.items()
+            if name not in self._lazy
+        }
+
+    def cut(self, run: Mapper, largest_piece: int) -> Layout:
+        layout, blocks = self._lazy_layout()
+        starts = {
+            name: [0, *accumulate(lengths)]
+            for name, lengths in self._block_lengths(run, layout, blocks).items()
+        }
+        totals = {name: len(values) for name, values in self._eager.items()}
+        totals |= {name: bounds[-1] for name, bounds in starts.items()}
+        check_lengths(totals)
+        rows, row_bytes = max(totals.values()), self._row_bytes()
+        pieces = USUAL_PIECES
+        if not self.selection.features:
+            pieces = min(max(rows * row_bytes // _LABELS_PER_TASK, _FEWEST_PIECES), pieces)
+        # Cutting at every chunk's edge lets a piece use whole chunks, with no rechunking.
+        edges = {edge for bounds in starts.values() for edge in bounds}
+        step = max(piece_size(rows * row_bytes, largest_piece, pieces) // row_bytes, 1)
+        edges = edges or {*range(0, rows, step), rows}
+        token = uuid.uuid4().hex
+        for start, stop in pairwise(sorted(edges)):
+            needs: list[Hashable] = []
+            cuts = {}
+            for name, bounds in starts.items():
+                block = bisect_right(bounds, start) - 1
+                needs += blocks[name][block]
+                cuts[name] = (
+                    len(blocks[name][block]),
+                    bounds[block + 1] - bounds[block],
+                    start - bounds[block],
+                )
+            for name, values in self._eager.items():
+                needs.append((f"in-memory-{token}", len(layout.data)))
+                layout.data[needs[-1]] = values[start:stop]
+                cuts[name] = 1, stop - start, 0
+            size = (stop - start) * row_bytes
+            layout.pieces.append(
+                _ArrayPiece(
+                    rows=stop - start, size=size, needs=tuple(needs), first_row=start, cuts=cuts
+                )
+            )
+        return layout
+
+    def _lazy_layout(self) -> tuple[Layout, dict[str, list[list[Hashable]]]]:
+        if not self._lazy:
+            return Layout([]), {}
+        for name, values in self._lazy.items():
+            if values.ndim not in (1, 2):
+                raise InputError(f"{name!r} must have one or two dimensions, not {values.ndim}.")
+        upstream, blocks = shared_graph(list(self._lazy.values()))
+        if upstream.shuffles_on_disk and self._eager:
+            warn(
+                f"{some_of(self._eager)}, in memory, is paired by position with a Dask collection "
+                "that was shuffled or merged. Unless that was sorted afterwards, its rows have no "
+                "fixed order. Keep all columns in one frame, or join them by a key."
+            )
+        return Layout([], upstream, computed=True), dict(zip(self._lazy, blocks, strict=True))
+
+    def _block_lengths(
+        self, run: Mapper, layout: Layout, blocks: Mapping[str, list[list[Hashable]]]
+    ) -> dict[str, list[int]]:
+        known = {name: chunk_lengths(values) for name, values in self._lazy.items()}
+        keys = [row[0] for name in blocks if known[name] is None for row in blocks[name]]
+        layout.passes += bool(keys)
+        measured = iter(run("measure-chunks", _rows_in, keys, layout.upstream) if keys else ())
+        return {name: known[name] or [next(measured) for _ in blocks[name]] for name in blocks}
+
+    def _row_bytes(self) -> int:
+        width = len(self.selection.labels)
+        for name in self.selection.features:
+            if name in self._eager:
+                width += peek_width(self._eager[name])
+            else:
+                width += int(np.nan_to_num(np.prod(self._lazy[name].shape[1:]), nan=1))
+        return 8 * width

@@ -1,0 +1,40 @@
+"""A Dask data frame, read a partition at a time."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from streameval.data.batch import Batch, Selection, check
+from streameval.data.raw import RawBatch
+from streameval.data.tables import raw_columns
+from streameval.inputs.dask_graphs import shared_graph
+from streameval.inputs.dataset import Layout, Mapper, Piece, Source
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Partition(Piece):
+    number: int
+    own_numbering: bool = True
+    whole: bool = True
+
+    def read(self, selection: Selection, *needed: Any) -> Iterator[Batch]:
+        origin = f"partition {self.number}"
+        columns = raw_columns(needed[0], selection.columns, origin)
+        return check(RawBatch(origin, 0, columns), selection, self.number)
+
+
+class FrameSource(Source):
+    title = "a Dask data frame"
+
+    def __init__(self, frame: Any, selection: Selection) -> None:
+        self.selection = selection
+        # Projecting first lets Dask read only these columns from storage.
+        self._frame = frame[[name for name in frame.columns if str(name) in selection.columns]]
+
+    def cut(self, run: Mapper, largest_piece: int) -> Layout:
+        upstream, (keys,) = shared_graph([self._frame])
+        pieces: list[Piece] = [
+            _Partition(rows=None, size=largest_piece, needs=tuple(row), number=number)
+            for number, row in enumerate(keys)
+        ]
+        return Layout(pieces, upstream, computed=True)

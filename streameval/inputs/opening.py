@@ -1,0 +1,142 @@
+"""Decide what kind of input a user has passed."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+from streameval.data.batch import Selection
+from streameval.data.names import resolve
+from streameval.data.raw import is_from
+from streameval.data.tables import column_names, get_column, index_names, is_frame, is_table
+from streameval.errors import InputError
+from streameval.inputs.arrays import ArraySource
+from streameval.inputs.dataset import Source
+from streameval.inputs.files import FileOptions, FileSource
+from streameval.inputs.frames import FrameSource
+from streameval.inputs.streams import StreamSource
+
+
+def as_names(option: str, value: Any) -> tuple[str, ...]:
+    """A column name, or several, as a tuple."""
+    if value is None:
+        return ()
+    names = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+    if not all(isinstance(name, str) for name in names):
+        raise InputError(f"{option} must be a column name or a list of them, for this input.")
+    return tuple(names)
+
+
+def one_name(option: str, value: Any) -> str | None:
+    if value is not None and not isinstance(value, str):
+        raise InputError(f"{option} must be the name of one column, for this input.")
+    return value
+
+
+def as_paths(data: Any) -> list[str] | None:
+    items = data if isinstance(data, list | tuple) else [data]
+    if items and all(isinstance(item, str | os.PathLike) for item in items):
+        return [os.fspath(item) for item in items]
+    return None
+
+
+def _is_stream(data: Any) -> bool:
+    if isinstance(data, list | tuple):
+        return bool(data) and is_table(data[0])
+    return (
+        isinstance(data, Iterator)
+        or is_from("pyarrow.dataset", data, "Dataset")
+        or is_from("polars", data, "LazyFrame")
+        or is_from("duckdb", data, "DuckDBPyRelation")
+        or (hasattr(data, "__arrow_c_stream__") and not hasattr(data, "__array__"))
+    )
+
+
+def select_in_table(frame: Any, wanted: Selection) -> Selection:
+    columns = column_names(frame)
+    columns += [
+        name for name in index_names(frame) if name in wanted.columns and name not in columns
+    ]
+    return resolve(wanted, columns, "The data", loose=False)
+
+
+def open_columns(data: Any, wanted: Selection, options: FileOptions) -> Source:
+    """Open an input that has named columns."""
+    if paths := as_paths(data):
+        return FileSource.find(paths, wanted, options)
+    if is_table(data):
+        selection = select_in_table(data, wanted)
+        columns = {name: get_column(data, name, "The data") for name in selection.columns}
+        return ArraySource(columns, selection)
+    if is_frame(data):
+        return FrameSource(data, select_in_table(data, wanted))
+    if _is_stream(data):
+        return StreamSource(data, wanted)
+    raise InputError(
+        "Columns can be named only in a path, a glob, a URL, a table or a stream of batches, "
+        f"not in {type(data).__name__}. "
+        "With arrays, pass the labels themselves."
+    )
+
+
+def _names_columns(data: Any, labels: Any) -> bool:
+    if isinstance(labels, str):
+        return True
+    listed = isinstance(labels, list | tuple) or is_from("pandas", labels, "Index")
+    if not listed or not all(isinstance(name, str) for name in labels):
+        return False
+    return is_frame(data) or _is_stream(data) or as_paths(data) is not None
+
+
+def open_input(
+    data: Any, pred: Any, true: Any, features: Any, base: Selection, options: FileOptions
+) -> Source:
+    """Open the arguments of ``evaluate``, in which labels are named columns or arrays."""
+    if pred is None or (isinstance(pred, Mapping) and not pred):
+        raise InputError("pred is needed: the predicted labels, or their columns' names.")
+    named = _names_columns(data, pred)
+    if as_paths(data) or (named and (true is None or isinstance(true, str))):
+        names = as_names("pred", pred)
+        if not names:
+            raise InputError("pred is empty. Name at least one column.")
+        wanted = replace(
+            base, pred=names, true=one_name("true", true), features=as_names("features", features)
+        )
+        return open_columns(data, wanted, options)
+    if _is_stream(data) and not is_frame(data):
+        raise InputError("With a stream, pred and true must name its columns.")
+    return _open_arrays(data, pred, true, features, base, named)
+
+
+def _open_arrays(
+    data: Any, pred: Any, true: Any, features: Any, base: Selection, named: bool
+) -> Source:
+    wanted = replace(
+        base,
+        pred=as_names("pred", pred) if named else (),
+        true=true if isinstance(true, str) else None,
+        features=as_names("features", features),
+    )
+    if wanted.columns and not is_frame(data):
+        raise InputError(f"{wanted.columns[0]!r} names a column, but the data is not a table.")
+    if is_frame(data) and not named and not wanted.features and wanted.true is None:
+        wanted = replace(wanted, features=("*",))  # A frame beside label arrays is the features.
+    selection = select_in_table(data, wanted) if wanted.columns else wanted
+    columns = {name: get_column(data, name, "The data") for name in selection.columns}
+
+    def add(name: str, values: Any) -> str:
+        while name in columns:
+            name += "_"
+        columns[name] = values
+        return name
+
+    if not named:
+        if is_frame(pred):
+            pred = {name: get_column(pred, name, "pred") for name in column_names(pred)}
+        arrays = pred if isinstance(pred, Mapping) else {"pred": pred}
+        selection = replace(selection, pred=tuple(add(str(name), arrays[name]) for name in arrays))
+    if true is not None and not isinstance(true, str):
+        selection = replace(selection, true=add("true", true))
+    if data is not None and not is_frame(data):
+        selection = replace(selection, features=(add("X", data),))
+    return ArraySource(columns, selection)

@@ -1,0 +1,1 @@
+"""Private. Write files so that they appear whole or not at all."""

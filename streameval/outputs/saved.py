@@ -1,0 +1,228 @@
+"""The saved format: one checksummed Parquet file of summaries. docs/format.md specifies it."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from streameval.data.labels import Labels
+from streameval.data.raw import numpy_view, text_buffers
+from streameval.data.rows import Rows
+from streameval.errors import InputError
+from streameval.kernels.packing import TEXT
+from streameval.outputs.staging import AnyPath, Outputs, StagedFile
+from streameval.scores.centroids import Centroids
+from streameval.statistics.contingency import ContingencyTable
+from streameval.statistics.moments import ClusterMoments
+from streameval.statistics.policy import Policy
+from streameval.statistics.summary import Excluded, Summary, SummarySpec
+
+VERSION = 1
+_HEADER, _CHECKSUM = "streameval", "streameval.checksum"
+_MARK = b"sha256:"
+_BLANK = b"0" * 64
+_LABEL = {"type": pa.uint8(), "integer": pa.int64(), "bytes": pa.large_binary()}
+_SCHEMA = pa.schema(
+    {
+        **{f"{side}_{part}": kind for side in ("true", "pred") for part, kind in _LABEL.items()},
+        "count": pa.int64(),
+        "anchor": pa.large_list(pa.float64()),
+        "offset": pa.large_list(pa.float64()),
+        "squares": pa.float64(),
+    }
+)
+
+
+@dataclass
+class Saved:
+    holds: str  # Which class or command wrote it.
+    summaries: Sequence[Summary]
+    details: dict[str, Any] = field(default_factory=dict)  # The writer's own, as JSON.
+
+    def write(self, path: str | os.PathLike[str]) -> None:
+        with Outputs() as outputs:
+            outputs.add(_state_file(path)).write(self.to_bytes())
+
+    @classmethod
+    def read(cls, path: str | os.PathLike[str]) -> Saved:
+        try:
+            with open(path, "rb") as file:
+                file.seek(max(os.fstat(file.fileno()).st_size - (64 << 20), 0))
+                is_state = _MARK in file.read()  # Spares reading a data file given by mistake.
+                file.seek(0)
+                content = file.read() if is_state else b""
+        except OSError as error:
+            raise InputError(
+                f"Cannot read the state {os.fspath(path)}: {error.strerror}."
+            ) from None
+        return cls.from_bytes(content, os.fspath(path))
+
+    def to_bytes(self) -> bytes:
+        blocks: list[pa.Table] = []
+        entries = [_write_summary(summary, blocks) for summary in self.summaries]
+        header = {
+            "version": VERSION,
+            "holds": self.holds,
+            "summaries": entries,
+            "details": self.details,
+        }
+        sink = pa.BufferOutputStream()
+        options = {"compression": "zstd", "store_schema": False, "write_statistics": False}
+        with pq.ParquetWriter(sink, _SCHEMA, use_dictionary=False, **options) as writer:
+            writer.write_table(pa.concat_tables([_SCHEMA.empty_table(), *blocks]))
+            writer.add_key_value_metadata({_HEADER: json.dumps(header), _CHECKSUM: _MARK + _BLANK})
+        blank = sink.getvalue().to_pybytes()
+        at = blank.rindex(_MARK + _BLANK) + len(_MARK)
+        return b"".join([blank[:at], _digest(blank, at), blank[at + len(_BLANK) :]])
+
+    @classmethod
+    def from_bytes(cls, content: bytes, name: str) -> Saved:
+        damaged = InputError(f"{name} is damaged, or is not a state that streameval saved.")
+        try:
+            parquet = pq.ParquetFile(pa.BufferReader(content))
+            metadata = parquet.metadata.metadata or {}
+            header, checksum = json.loads(metadata[_HEADER.encode()]), metadata[_CHECKSUM.encode()]
+            newer = header["version"] > VERSION
+        except (pa.ArrowException, OSError, ValueError, KeyError, TypeError):
+            raise damaged from None
+        if newer:
+            raise InputError(
+                f"{name} has format version {header['version']}, newer than this streameval "
+                f"reads ({VERSION}). Upgrade streameval."
+            )
+        at = content.rfind(checksum) + len(_MARK)
+        if checksum != _MARK + _digest(content, at):
+            raise damaged
+        blocks = _Blocks(parquet.read(use_threads=False))
+        summaries = [_read_summary(entry, blocks, name) for entry in header["summaries"]]
+        return cls(header["holds"], summaries, header["details"])
+
+
+def stage_state(outputs: Outputs, path: AnyPath | None) -> StagedFile | None:
+    return None if path is None else outputs.add(_state_file(path))
+
+
+def _state_file(path: AnyPath) -> StagedFile:
+    return StagedFile(path, "state", _is_replaceable)
+
+
+def _is_replaceable(path: Path) -> bool:
+    """The footer decides, so a checkpoint need not read the one before, and can mend it."""
+    try:
+        with open(path, "rb") as file:
+            metadata = pq.read_metadata(file).metadata or {}
+        return bool(json.loads(metadata[_HEADER.encode()])["version"] <= VERSION)
+    except (pa.ArrowException, OSError, ValueError, KeyError, TypeError):
+        return False
+
+
+def _digest(content: bytes, at: int) -> bytes:
+    """The hash of the file with its checksum blanked."""
+    digest, view = hashlib.sha256(), memoryview(content)
+    for part in (view[:at], _BLANK, view[at + len(_BLANK) :]):
+        digest.update(part)
+    return digest.hexdigest().encode()
+
+
+def spec_to_json(spec: SummarySpec) -> dict[str, Any]:
+    label = spec.policy.noise_label
+    return spec.options() | (
+        {"noise_label": {"hex": label.hex()}} if isinstance(label, bytes) else {}
+    )
+
+
+def _spec_from_json(options: dict[str, Any]) -> SummarySpec:
+    label = options["noise_label"]
+    label = bytes.fromhex(label["hex"]) if isinstance(label, dict) else label
+    policy = Policy(options["missing"], options["noise"], options["true_noise"], label)
+    return SummarySpec(tuple(options["pred"]), options["true"], tuple(options["features"]), policy)
+
+
+def _write_summary(summary: Summary, blocks: list[pa.Table]) -> dict[str, Any]:
+    entry: dict[str, Any] = {
+        "subject": spec_to_json(summary.spec),
+        "excluded": asdict(summary.excluded),
+        "tables": [],
+        "moments": [],
+    }
+    for table in summary.tables:
+        cells = table.cells()
+        columns = _label_columns("true", cells.labels[0]) | _label_columns("pred", cells.labels[1])
+        blocks.append(_block(columns | {"count": cells.weights}))
+        entry["tables"].append({"cells": len(cells), "kinds": table.kinds})
+    for moments in summary.moments:
+        labels, found = moments.clusters()
+        bounds = np.arange(len(found) + 1) * moments.width
+        means = {
+            name: pa.LargeListArray.from_arrays(bounds, values.reshape(-1))
+            for name, values in (("anchor", found.anchors), ("offset", found.offsets))
+        }
+        sums = {"count": found.counts, "squares": found.squares}
+        blocks.append(_block(_label_columns("pred", labels) | means | sums))
+        entry["moments"].append({"clusters": len(found), "width": moments.width})
+    return entry
+
+
+def _label_columns(side: str, labels: Labels) -> dict[str, Any]:
+    tags, bounds, data = labels.unpack()
+    buffers = [None, pa.py_buffer(bounds), pa.py_buffer(data)]
+    return {
+        f"{side}_type": tags,
+        f"{side}_integer": np.where(tags < TEXT, labels.keys, 0),
+        f"{side}_bytes": pa.Array.from_buffers(pa.large_binary(), len(labels), buffers),
+    }
+
+
+def _block(columns: dict[str, Any]) -> pa.Table:
+    rows = len(columns["count"])
+    return pa.table([columns.get(c.name, pa.nulls(rows, c.type)) for c in _SCHEMA], schema=_SCHEMA)
+
+
+class _Blocks:
+    """Hands out the file's rows in the order in which the header counts them."""
+
+    def __init__(self, table: pa.Table) -> None:
+        self._table, self._start, self._stop = table, 0, 0
+
+    def advance(self, rows: int) -> None:
+        self._start, self._stop = self._stop, self._stop + rows
+
+    def column(self, name: str) -> pa.Array:
+        return self._table[name][self._start : self._stop].combine_chunks()
+
+    def labels(self, side: str) -> Labels:
+        bounds, data = text_buffers(self.column(f"{side}_bytes"))
+        tags, keys = (numpy_view(self.column(f"{side}_{part}")) for part in ("type", "integer"))
+        return Labels.pack(tags, keys.copy(), bounds[:-1], bounds[1:], data)
+
+
+def _read_summary(entry: dict[str, Any], blocks: _Blocks, name: str) -> Summary:
+    summary = Summary(_spec_from_json(entry["subject"]))
+    summary.excluded = Excluded(**entry["excluded"])
+    for index, table in enumerate(entry["tables"]):
+        blocks.advance(table["cells"])
+        if table["cells"]:
+            cells = Rows(
+                (blocks.labels("true"), blocks.labels("pred")), numpy_view(blocks.column("count"))
+            )
+            summary.tables[index] = ContingencyTable.of(cells, tuple(table["kinds"]))
+    for index, moments in enumerate(entry["moments"]):
+        blocks.advance(moments["clusters"])
+        if moments["clusters"]:
+            anchors, offsets = (
+                numpy_view(blocks.column(part).flatten()).reshape(-1, moments["width"])
+                for part in ("anchor", "offset")
+            )
+            counts, squares = (numpy_view(blocks.column(part)) for part in ("count", "squares"))
+            found = Centroids(counts, anchors, offsets, squares)
+            summary.moments[index] = ClusterMoments.of(blocks.labels("pred"), found, name)
+    return summary

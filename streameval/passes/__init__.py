@@ -1,0 +1,1 @@
+"""Private. Plan the statistics to gather, and gather them."""

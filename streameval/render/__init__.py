@@ -1,0 +1,1 @@
+"""Private. Show results as a table, a page or charts."""

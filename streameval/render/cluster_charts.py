@@ -1,0 +1,113 @@
+"""Charts of one labeling's clusters. Of many, they show the largest and the worst."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.colors import PowerNorm
+from matplotlib.ticker import EngFormatter
+from scipy.optimize import linear_sum_assignment
+
+from streameval.render.axes import BAD, MAIN, MUTED, bar_height, name_ticks, prepared
+from streameval.results.result import Result
+
+
+def _largest_and_worst(largest: Any, worst: Any, limit: int) -> list[Any]:
+    """Half of each, filled up with the largest."""
+    ranked = [*list(largest[: limit // 2]), *list(worst[: limit // 2]), *list(largest[:limit])]
+    return list(dict.fromkeys(ranked))[:limit]
+
+
+def _title(what: str, shown: int, result: Result) -> str:
+    cut = f"\n{shown} of {result.n_clusters:,} clusters: the largest and the worst"
+    return what + (cut if shown < result.n_clusters else "")
+
+
+def contingency(result: Result, *, limit: int = 30, ax: Axes | None = None) -> Axes:
+    """The contingency table as a heat map, ordered so that the best matches lie on the diagonal."""
+    cells = result._frame("cells")
+    clusters = _largest_and_worst(result.per_cluster["cluster"], result.merges["cluster"], limit)
+    cells = cells[cells["cluster"].isin(clusters)]
+    by_size = (
+        cells.groupby("true_class", sort=False)["size"]
+        .sum()
+        .sort_values(ascending=False, kind="stable")
+    )
+    main = cells.drop_duplicates("cluster")["true_class"]
+    classes = list(dict.fromkeys([*main, *by_size.index[: 2 * limit]]))[: limit + limit // 3]
+    counts = np.zeros((len(classes), len(clusters)))
+    rows, columns = (
+        pd.Index(classes).get_indexer(cells["true_class"]),
+        pd.Index(clusters).get_indexer(cells["cluster"]),
+    )
+    counts[rows[rows >= 0], columns[rows >= 0]] = cells["size"].to_numpy()[rows >= 0]
+    matched = linear_sum_assignment(counts, maximize=True)
+    by_weight = np.argsort(-counts[matched], kind="stable")
+    rows, columns = (
+        np.array(list(dict.fromkeys([*chosen[by_weight], *range(size)])), int)
+        for chosen, size in zip(matched, counts.shape, strict=True)
+    )
+    ax = prepared(ax, 6.4, 5.4)
+    image = ax.imshow(
+        counts[np.ix_(rows, columns)], cmap="Blues", norm=PowerNorm(0.5, vmin=0), aspect="auto"
+    )
+    ax.figure.colorbar(image, ax=ax, label="rows", format=EngFormatter(sep=""), shrink=0.8)
+    upright = len(clusters) <= 20 and all(len(str(label)) <= 2 for label in clusters)
+    name_ticks(ax.xaxis, (clusters[i] for i in columns), rotation=0 if upright else 90, size=8)
+    name_ticks(ax.yaxis, (classes[i] for i in rows), size=8)
+    ax.set_xlabel("cluster")
+    ax.set_ylabel("true class" if len(classes) == len(by_size) else "true class (the main ones)")
+    ax.set_title(_title("rows by class and cluster", len(clusters), result), size=10)
+    return ax
+
+
+def silhouettes(result: Result, *, limit: int = 30, ax: Axes | None = None) -> Axes:
+    """Each cluster's mean silhouette, with 95% error bars when sampled, and the overall mean."""
+    clusters = result.per_cluster
+    if "silhouette" not in clusters:
+        raise ValueError("There is no silhouette to draw. It needs features, and two clusters.")
+    known = clusters.dropna(subset="silhouette")
+    chosen = _largest_and_worst(known.index, known.sort_values("silhouette").index, limit)
+    shown = known.loc[chosen].sort_values("silhouette", ascending=False)
+    values = shown["silhouette"]
+    errors = 1.96 * shown["silhouette_error"].fillna(0) if "silhouette_error" in shown else None
+    ax = prepared(ax, height=bar_height(len(shown)))
+    colours = [BAD if value < 0 else MAIN for value in values]
+    ax.barh(
+        range(len(shown)), values, 0.75, color=colours, xerr=errors, error_kw={"linewidth": 0.8}
+    )
+    ax.axvline(0, color=MUTED, linewidth=0.8)
+    ax.axvline(float(result["silhouette"]), color="black", linestyle="--", linewidth=1)
+    _name_bars(ax, shown)
+    ax.set_xlabel("mean silhouette (dashed: all rows)")
+    ax.set_title(_title("silhouette by cluster", len(shown), result), size=10)
+    return ax
+
+
+def sizes(result: Result, *, limit: int = 30, ax: Axes | None = None) -> Axes:
+    """Cluster sizes: a bar for each, or size against rank when there are more than ``limit``."""
+    clusters = result.per_cluster
+    if len(clusters) <= limit:
+        ax = prepared(ax, height=bar_height(len(clusters)))
+        ax.barh(range(len(clusters)), clusters["size"], 0.75, color=MAIN)
+        _name_bars(ax, clusters)
+        ax.xaxis.set_major_formatter(EngFormatter(sep=""))
+        ax.set_xlabel("rows")
+    else:
+        ax = prepared(ax)
+        ax.loglog(
+            np.arange(1, len(clusters) + 1), clusters["size"], color=MAIN, drawstyle="steps-post"
+        )
+        ax.grid(alpha=0.3)
+        ax.set_xlabel("rank")
+        ax.set_ylabel("rows")
+    cut = f"the largest {len(clusters):,} of " if len(clusters) < result.n_clusters else ""
+    ax.set_title(f"sizes of {cut}{result.n_clusters:,} clusters", size=10)
+    return ax
+
+
+def _name_bars(ax: Axes, clusters: Any) -> None:
+    name_ticks(ax.yaxis, clusters["cluster"], size=8)
+    ax.set_ylim(len(clusters) - 0.4, -0.6)
+    ax.set_ylabel("cluster")

@@ -1,0 +1,154 @@
+"""A report as HTML: one file that asks for nothing else, and a table for notebooks."""
+
+import base64
+import io
+import warnings
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
+from functools import cache
+from typing import Any, NamedTuple
+
+import jinja2
+
+from streameval import __version__
+from streameval.api.report import Report
+from streameval.api.window import Window
+from streameval.errors import printable
+from streameval.outputs.staging import StagedFile
+from streameval.render import wording
+from streameval.results.result import Result
+from streameval.scores.table import SCORES
+
+_CHARTED = (
+    "adjusted_rand",
+    "adjusted_mutual_info",
+    "silhouette",
+    "calinski_harabasz",
+    "davies_bouldin",
+    "davies_bouldin_rms",
+)
+_TRENDS = (
+    "adjusted_rand",
+    "explained_variance",
+    "size_drift",
+    "centroid_shift",
+    "baseline_mse",
+    "noise_share",
+)
+_FEWEST_FOR_K = 4
+
+
+class _Chart(NamedTuple):
+    title: str
+    source: str
+
+
+@cache
+def _templates() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("streameval.render"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["text"] = printable
+    return environment
+
+
+def _comparison(report: Report) -> dict[str, Any]:
+    scores = wording.score_lines(report)
+    return {
+        "headline": wording.headline(report),
+        "preds": list(report),
+        "lines": scores + wording.count_lines(report),
+        "remarks": [wording.legend(scores), *wording.notes(report)],
+    }
+
+
+def notebook_table(report: Report) -> str:
+    return _templates().get_template("comparison.html").render(_comparison(report))
+
+
+def write_page(
+    report: Report, file: StagedFile, windows: Sequence[Window] = (), alerts: Sequence[str] = ()
+) -> None:
+    names = list(next(iter(report.values())))
+    run = {
+        name: ", ".join(value) if isinstance(value, list) else value
+        for name, value in report._run.items()
+    }
+    made = {"streameval": __version__, "made": f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC"}
+    page = (
+        _templates()
+        .get_template("page.html")
+        .render(
+            _comparison(report),
+            alerts=alerts,
+            charts=_overview(report, names),
+            trends=_trends(windows),
+            sections={
+                pred: _section(result)
+                for pred, result in report.items()
+                if result._details and result.rows
+            },
+            readings=[SCORES[name] for name in names if name in SCORES],
+            run={name: value for name, value in (run | made).items() if value not in (None, "")},
+        )
+    )
+    file.write(page.encode())
+
+
+def _draw(chart: Callable[..., Any], height: float, *arguments: Any) -> _Chart:
+    from matplotlib import rc_context
+    from matplotlib.figure import Figure
+
+    figure, image = Figure((5.2, height), layout="constrained"), io.BytesIO()
+    ax = chart(*arguments, ax=figure.add_subplot())
+    with rc_context({"svg.fonttype": "none"}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # The browser draws the text.
+        figure.savefig(
+            image, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"])
+        )
+    return _Chart(
+        ax.get_title(), "data:image/svg+xml;base64," + base64.b64encode(image.getvalue()).decode()
+    )
+
+
+def _overview(report: Report, names: list[str]) -> list[_Chart]:
+    from streameval.render.axes import bar_height
+    from streameval.render.score_charts import against_k, compare
+
+    charted = ([name for name in _CHARTED if name in names] or [n for n in names if n in SCORES])[
+        :4
+    ]
+    charts = [
+        _draw(compare, bar_height(len(report)), report, name) for name in charted if len(report) > 1
+    ]
+    if len({result.n_clusters for result in report.values()}) == len(report) >= _FEWEST_FOR_K:
+        for_k = [name for name in ("silhouette", "calinski_harabasz", "inertia") if name in names]
+        charts += [_draw(against_k, 3.2, report, name) for name in for_k]
+    return charts
+
+
+def _trends(windows: Sequence[Window]) -> list[_Chart]:
+    from streameval.render.score_charts import over_time
+
+    names = next(iter(windows[-1].values())) if windows else ()
+    return [_draw(over_time, 3.0, windows, name) for name in _TRENDS if name in names]
+
+
+def _section(result: Result) -> dict[str, Any]:
+    from streameval.render import cluster_charts
+    from streameval.render.axes import bar_height
+
+    clusters = result.per_cluster
+    bars = bar_height(min(len(clusters), 30) * 3 // 4)
+    charts = []
+    if "true_class" in clusters and len(result._frame("cells")):
+        charts.append(_draw(cluster_charts.contingency, 4.6, result))
+    if "silhouette" in clusters:
+        charts.append(_draw(cluster_charts.silhouettes, bars, result))
+    if len(clusters):
+        charts.append(_draw(cluster_charts.sizes, bars if len(clusters) <= 30 else 3.2, result))
+    return {"charts": charts, "tables": wording.worst_clusters(result)}

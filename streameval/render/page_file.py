@@ -1,0 +1,14 @@
+"""Where a page may be written. Unlike ``page``, this is quick to import."""
+
+from pathlib import Path
+
+from streameval.outputs.staging import AnyPath, Outputs, StagedFile
+
+
+def stage_page(outputs: Outputs, path: AnyPath | None) -> StagedFile | None:
+    return None if path is None else outputs.add(StagedFile(path, "page", _is_earlier_page))
+
+
+def _is_earlier_page(path: Path) -> bool:
+    with open(path, "rb") as file:
+        return b"<title>Clustering report</title>" in file.read(1024)

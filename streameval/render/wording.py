@@ -1,0 +1,192 @@
+"""The words and numbers that every rendering of a report shares."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from streameval.api.report import Report
+from streameval.errors import printable
+from streameval.results.ranking import leaders
+from streameval.results.result import Result
+from streameval.scores.score import Score
+from streameval.scores.table import SCORES
+
+_WORST_SHOWN = 8
+_LABEL_WIDTH = 40
+_COUNTS = {
+    "n_clusters": "clusters",
+    "rows": "rows scored",
+    "missing": "missing",
+    "dropped_noise": "noise dropped",
+    "unmatched": "unmatched",
+    "late": "late",
+    "missing_features": "without features",
+}
+
+
+def shortened(text: object, width: int) -> str:
+    """Cut the middle: long names tend to differ at an end."""
+    shown = printable(text)
+    tail = (width - 2) // 2
+    return shown if len(shown) <= width else f"{shown[: width - 2 - tail]}..{shown[-tail:]}"
+
+
+def number(value: float) -> str:
+    size = abs(value)
+    if size >= 1e9 or 0 < size < 5e-5:
+        return f"{value:.2e}"
+    if 0.99995 <= value < 1:  # Nearly perfect is not perfect.
+        return f"{math.floor(value * 1e4) / 1e4:.4f}"
+    return f"{value:,.0f}" if size >= 1e4 else f"{value:,.1f}" if size >= 100 else f"{value:.4f}"
+
+
+def plural(count: int, noun: str, suffix: str = "s") -> str:
+    return f"{count:,} {noun}{'' if count == 1 else suffix}"
+
+
+def headline(report: Report) -> str:
+    files = f" in {plural(report.files, 'file')}" if report.files else ""
+    joined = f"; {report.unmatched_true:,} true rows unmatched" if report.unmatched_true else ""
+    passes = plural(report.passes, "pass", "es")
+    return f"{plural(report.rows, 'row')}{files}, {passes}{true_column(report)}{joined}"
+
+
+def true_column(report: Report) -> str:
+    """The clause of a heading that says what the labelings were compared with."""
+    true = report._run.get("true")
+    return "" if true is None else f"; true labels from '{shortened(true, _LABEL_WIDTH)}'"
+
+
+def better(name: str) -> str:
+    """Which way a score improves. A signal has no such way."""
+    return "" if name not in SCORES else "higher" if SCORES[name].higher_is_better else "lower"
+
+
+@dataclass(frozen=True)
+class Cell:
+    value: str
+    margin: str = ""
+    best: bool = False
+
+
+@dataclass(frozen=True)
+class Line:
+    """One score, or one count, for every predicted column."""
+
+    name: str
+    better: str
+    cells: list[Cell]
+
+
+def score_cell(score: Score, best: bool = False) -> Cell:
+    if score.value is None:
+        return Cell("n/a")
+    if score.low is None or score.high is None:
+        return Cell(f"({number(score.value)})" if score.stand_in else number(score.value), "", best)
+    margin = max(score.high - score.value, score.value - score.low)
+    return Cell(number(score.value), f"±{math.ceil(margin * 1e4) / 1e4:.4f}", best)
+
+
+def score_lines(report: Report) -> list[Line]:
+    lines = []
+    for name in next(iter(report.values())):
+        if name in _COUNTS:
+            continue
+        scores = {pred: result[name] for pred, result in report.items()}
+        best = leaders(name, scores) if len(report) > 1 else []
+        lines.append(
+            Line(name, better(name), [score_cell(s, pred in best) for pred, s in scores.items()])
+        )
+    return lines
+
+
+def count_lines(report: Report) -> list[Line]:
+    """The number of clusters, and whatever accounts for rows that were not scored."""
+    lines = []
+    for field, title in _COUNTS.items():
+        counts = [getattr(result, field) for result in report.values()]
+        usual = report.rows if field == "rows" else 0
+        if field == "n_clusters" or any(count != usual for count in counts):
+            lines.append(Line(title, "", [Cell(f"{count:,}") for count in counts]))
+    return lines
+
+
+def notes(report: Report) -> list[str]:
+    """Each distinct sentence of the notes once, with what it is about."""
+    about: dict[str, dict[str, list[str]]] = {}
+    for pred, result in report.items():
+        for name, score in result.items():
+            for sentence in (score.note or "").replace(". ", ".\n").splitlines():
+                about.setdefault(sentence, {}).setdefault(pred, []).append(name)
+    found = []
+    for sentence, columns in about.items():
+        names = list(dict.fromkeys(name for scores in columns.values() for name in scores))
+        subject = [] if len(columns) == len(report) else [", ".join(columns)]
+        subject += [", ".join(names)] if len(names) <= 4 else []
+        found.append(printable(f"{': '.join(subject)}: {sentence}" if subject else sentence))
+    return found
+
+
+def legend(lines: list[Line]) -> str:
+    cells = [cell for line in lines for cell in line.cells]
+    marks = {
+        "* best, or too close to tell from it.": any(cell.best for cell in cells),
+        "± 95% interval; other values are exact.": any(cell.margin for cell in cells),
+        "( ) a stand-in value.": any(cell.value.startswith("(") for cell in cells),
+    }
+    shown = [mark for mark, used in marks.items() if used]
+    return " ".join(
+        shown if any(cell.margin for cell in cells) else [*shown, "All values are exact."]
+    )
+
+
+class Worst(NamedTuple):
+    """A short table of clusters to blame: a label, two numbers, and the labels involved."""
+
+    title: str
+    headings: list[str]
+    rows: list[list[str]]
+
+
+def worst_clusters(result: Result) -> list[Worst]:
+    if not result.rows:
+        return []
+    clusters, tables = result.per_cluster, []
+    if "true_class" in clusters:
+        tables += [
+            _torn("Clusters that join different classes", "cluster", "wrong pairs", result.merges),
+            _torn("Classes that are torn apart", "class", "split pairs", result.splits),
+        ]
+    if "silhouette" in clusters:
+        lowest = clusters.dropna(subset="silhouette").nsmallest(_WORST_SHOWN, "silhouette")
+        rows = [
+            [
+                shortened(row.cluster, _LABEL_WIDTH),
+                f"{row.size:,}",
+                f"{row.silhouette:.3f}",
+                shortened(row.nearest_cluster, _LABEL_WIDTH),
+            ]
+            for row in lowest.itertuples()
+        ]
+        tables.append(
+            Worst(
+                "Clusters with the lowest silhouette",
+                ["cluster", "rows", "silhouette", "nearest"],
+                rows,
+            )
+        )
+    return tables
+
+
+def _torn(title: str, own: str, pairs: str, frame: Any) -> Worst:
+    def spelt(parts: list[tuple[object, int]]) -> str:
+        names = (
+            "singletons" if label is None else shortened(label, _LABEL_WIDTH) for label, _ in parts
+        )
+        return ", ".join(f"{name} ({size:,})" for name, (_, size) in zip(names, parts, strict=True))
+
+    rows = [
+        [shortened(label, _LABEL_WIDTH), f"{size:,}", f"{count:,.0f}", spelt(parts)]
+        for label, size, count, parts in frame.head(_WORST_SHOWN).itertuples(index=False)
+    ]
+    return Worst(title, [own, "rows", pairs, "largest parts (rows)"], rows)

@@ -1,1 +1,0 @@
-"""Private, but for what ``streameval`` exports. Reports and their renderings."""

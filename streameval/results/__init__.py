@@ -1,0 +1,1 @@
+"""Private. Turn statistics into scores with their notes."""

@@ -1,0 +1,102 @@
+"""The scores of one predicted column, and the account of its rows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from streameval.errors import suggestion
+from streameval.results.details import Details
+from streameval.scores.centroids import Centroids
+from streameval.scores.score import Score
+from streameval.statistics.marginals import Census
+from streameval.statistics.summary import Excluded
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+ACCOUNT = ("missing", "dropped_noise", "unmatched", "late")
+
+
+@dataclass(frozen=True, eq=False)
+class Result(Mapping[str, Score]):
+    """Scores by name.
+
+    ``rows`` were scored. With ``missing``, ``dropped_noise``, ``unmatched`` and ``late`` they add
+    up to the rows read. ``missing_features`` of the scored rows count for the label scores only.
+    """
+
+    _scores: dict[str, Score]
+    rows: int
+    n_clusters: int
+    missing: int = 0
+    dropped_noise: int = 0
+    unmatched: int = 0
+    late: int = 0
+    missing_features: int = 0
+    noise_share: float = 0.0
+    _details: Details | None = field(default=None, repr=False)
+
+    def __getitem__(self, name: str) -> Score:
+        if name not in self._scores:
+            raise KeyError(f"No score {name!r} was computed. {suggestion(name, self._scores)}")
+        return self._scores[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._scores)
+
+    def __len__(self) -> int:
+        return len(self._scores)
+
+    def __repr__(self) -> str:
+        values = ", ".join(f"{name}={score.value}" for name, score in self.items())
+        return f"Result(rows={self.rows}, n_clusters={self.n_clusters}, {values})"
+
+    @property
+    def per_cluster(self) -> pd.DataFrame:
+        """A row for each cluster, largest first. ``attrs["truncated"]`` marks a list cut short."""
+        return self._frame("clusters")
+
+    @property
+    def merges(self) -> pd.DataFrame:
+        """The clusters that join the most pairs of different classes, with their largest parts."""
+        return self._frame("merges")
+
+    @property
+    def splits(self) -> pd.DataFrame:
+        """The classes that lose the most pairs to different clusters, with their largest parts."""
+        return self._frame("splits")
+
+    def _frame(self, name: str) -> pd.DataFrame:
+        if self._details is None:
+            raise ValueError("Clusters are listed only by evaluate(..., details=True).")
+        return self._details.frame(name)
+
+    def to_dict(self) -> dict[str, Any]:
+        counts = ("rows", "n_clusters", *ACCOUNT, "missing_features", "noise_share")
+        scores = {name: score.to_dict() for name, score in self.items()}
+        return {**{name: getattr(self, name) for name in counts}, "scores": scores}
+
+
+def make_result(
+    scores: dict[str, Score],
+    census: Census,
+    centroids: Centroids | None,
+    excluded: Excluded,
+    details: Details | None = None,
+) -> Result:
+    tally = census.tally
+    clustered = tally.scored - tally.pred_singletons
+    return Result(
+        scores,
+        rows=tally.scored,
+        n_clusters=census.profile.pred.sizes.count,
+        missing=tally.missing + excluded.missing_keys,
+        dropped_noise=tally.dropped_noise,
+        unmatched=excluded.unmatched_pred,
+        late=excluded.late,
+        missing_features=0 if centroids is None else clustered - centroids.rows,
+        noise_share=tally.pred_noise / tally.labelled if tally.labelled else 0.0,
+        _details=details,
+    )

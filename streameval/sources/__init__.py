@@ -1,1 +1,0 @@
-"""Private. The one place where input is understood and checked."""

@@ -1,0 +1,1 @@
+"""Private. Contingency tables and moments, which grow by batches and merge."""

@@ -1,0 +1,79 @@
+"""Each cluster of one side with its size and its largest parts: where a labeling goes wrong."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from streameval.data.rows import Rows
+from streameval.kernels.compile import Array
+
+LARGEST_PARTS = 3
+LONGEST_LIST = 100_000
+
+
+@dataclass(frozen=True, eq=False)
+class Shortlist:
+    """The rows that rank highest by one of their arrays. Shortlists add up to that of the whole."""
+
+    by: str
+    parts: tuple[Rows, ...] = ()
+    candidates: int = 0
+
+    @classmethod
+    def of(cls, rows: Rows, by: str) -> Shortlist:
+        ranked = np.flatnonzero(rows.arrays[by] > 0)
+        return cls(
+            by, (rows if len(ranked) == len(rows) else rows.take(ranked),), len(ranked)
+        )._trimmed()
+
+    def __add__(self, other: Shortlist) -> Shortlist:
+        both = Shortlist(self.by, self.parts + other.parts, self.candidates + other.candidates)
+        return both._trimmed()
+
+    @property
+    def truncated(self) -> bool:
+        return self.candidates > LONGEST_LIST
+
+    def ranked(self) -> Rows:
+        """Highest first. Ties go by label, so the list is the same however it was gathered."""
+        rows = Rows.concat(self.parts)
+        merit: Array = rows.arrays[self.by]
+        if len(rows) > LONGEST_LIST:
+            rows = rows.take(
+                np.flatnonzero(merit >= np.partition(merit, -LONGEST_LIST)[-LONGEST_LIST])
+            )
+        ties = [labels.keys for labels in rows.labels[1::-1]]
+        return rows.take(np.lexsort([*ties, -rows.arrays[self.by]])[:LONGEST_LIST])
+
+    def _trimmed(self) -> Shortlist:
+        if sum(map(len, self.parts)) <= 4 * LONGEST_LIST:
+            return self
+        return Shortlist(self.by, (self.ranked(),), self.candidates)
+
+
+@dataclass(frozen=True, eq=False)
+class Breakdown:
+    """Rows of a cluster's label and its parts' labels, with ``size``, ``pairs`` and ``parts``.
+
+    ``pairs`` counts those of the cluster's pairs that the other side keeps apart. A ``cells``
+    row has the true and the predicted label, with ``size``.
+    """
+
+    clusters: Shortlist = field(default_factory=lambda: Shortlist("size"))
+    merges: Shortlist = field(default_factory=lambda: Shortlist("pairs"))
+    splits: Shortlist = field(default_factory=lambda: Shortlist("pairs"))
+    cells: Shortlist = field(default_factory=lambda: Shortlist("size"))
+    true_variety: frozenset[int] = frozenset()
+    pred_variety: frozenset[int] = frozenset()
+
+    def __add__(self, other: Breakdown) -> Breakdown:
+        return Breakdown(
+            self.clusters + other.clusters,
+            self.merges + other.merges,
+            self.splits + other.splits,
+            self.cells + other.cells,
+            self.true_variety | other.true_variety,
+            self.pred_variety | other.pred_variety,
+        )

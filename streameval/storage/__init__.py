@@ -1,0 +1,1 @@
+"""Private. Find files, here or in an object store."""
