@@ -14,7 +14,6 @@ from benchmarks import data
 from benchmarks.harness import agree, judge, race, timed
 from benchmarks.inputs import small_files
 from streameval.execution.runner import Runner
-from streameval.formats.delimited import Delimited
 from streameval.inputs.files import FileOptions
 from streameval.monitor.ledger import open_ledger
 from streameval.monitor.status import Status
@@ -70,7 +69,7 @@ def large_tables():
 
 
 def _round_after(count):
-    folder = Folder([str(small_files(10_000))], FileOptions({}, Delimited()), None, ())
+    folder = Folder([str(small_files(10_000))], FileOptions(), None, ())
     subject = SummarySpec(("pred",), "true", (), Policy())
     config = MonitorConfig(None, None, Settings(), Thresholds(None, None))
     with tempfile.TemporaryDirectory() as state, open_ledger(state) as ledger, Runner() as runner:

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from streameval.api import sklearn_scores as drop_in
+from streameval.api import sklearn_scores
 from streameval.api.sklearn_silhouette import distance_named, mean_silhouette, row_silhouettes
 from streameval.errors import InputError
 from streameval.kernels.compile import Array
@@ -40,7 +40,9 @@ __all__ = [
 
 def _label_score(name: str, labels_true: Any, labels_pred: Any, **settings: Any) -> float:
     checked = Settings(**settings)
-    return drop_in.label_score(name, drop_in.profile_of(labels_true, labels_pred), checked)
+    return sklearn_scores.label_score(
+        name, sklearn_scores.profile_of(labels_true, labels_pred), checked
+    )
 
 
 def rand_score(labels_true: Any, labels_pred: Any) -> float:
@@ -57,7 +59,9 @@ def mutual_info_score(labels_true: Any, labels_pred: Any, *, contingency: Any = 
     """Mutual information in nats. A ``contingency`` matrix of counts replaces the labels."""
     if contingency is None:
         return _label_score("mutual_info", labels_true, labels_pred)
-    return drop_in.label_score("mutual_info", drop_in.profile_of_matrix(contingency), Settings())
+    return sklearn_scores.label_score(
+        "mutual_info", sklearn_scores.profile_of_matrix(contingency), Settings()
+    )
 
 
 def normalized_mutual_info_score(
@@ -97,9 +101,9 @@ def homogeneity_completeness_v_measure(
     labels_true: Any, labels_pred: Any, *, beta: float = 1.0
 ) -> tuple[float, float, float]:
     """All three from one read of the labels."""
-    settings, profile = Settings(beta=beta), drop_in.profile_of(labels_true, labels_pred)
+    settings, profile = Settings(beta=beta), sklearn_scores.profile_of(labels_true, labels_pred)
     h, c, v = (
-        drop_in.label_score(name, profile, settings)
+        sklearn_scores.label_score(name, profile, settings)
         for name in ("homogeneity", "completeness", "v_measure")
     )
     return h, c, v
@@ -121,7 +125,7 @@ def contingency_matrix(
     """Counts by true class (rows) and cluster (columns), each in sorted order, plus ``eps``."""
     if eps is not None and (sparse or eps < 0):
         raise InputError("Cannot set 'eps' when sparse=True, or below 0.")
-    matrix = drop_in.sparse_contingency(labels_true, labels_pred).astype(dtype)
+    matrix = sklearn_scores.sparse_contingency(labels_true, labels_pred).astype(dtype)
     return matrix if sparse else matrix.toarray() if eps is None else matrix.toarray() + eps
 
 
@@ -130,7 +134,9 @@ def pair_confusion_matrix(labels_true: Any, labels_pred: Any) -> Array:
 
     The entries are int64, or Python integers beyond its range (some 3e9 rows).
     """
-    pairs = [2 * count for count in pair_confusion(drop_in.profile_of(labels_true, labels_pred))]
+    pairs = [
+        2 * count for count in pair_confusion(sklearn_scores.profile_of(labels_true, labels_pred))
+    ]
     return np.array(pairs, np.int64 if max(pairs) < 2**63 else object).reshape(2, 2)
 
 
@@ -158,9 +164,9 @@ def silhouette_samples(X: Any, labels: Any, *, metric: str = "euclidean", **kwds
 
 def calinski_harabasz_score(X: Any, labels: Any) -> float:
     """Spread between clusters over spread within them (Calinski and Harabasz 1974). From 0 up."""
-    return drop_in.feature_score("calinski_harabasz", X, labels)
+    return sklearn_scores.feature_score("calinski_harabasz", X, labels)
 
 
 def davies_bouldin_score(X: Any, labels: Any) -> float:
     """Mean worst overlap of a cluster (Davies and Bouldin 1979). From 0 up; lower is better."""
-    return drop_in.feature_score("davies_bouldin", X, labels)
+    return sklearn_scores.feature_score("davies_bouldin", X, labels)

@@ -2,6 +2,7 @@ import contextlib
 import io
 import json
 import os
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from distributed import Client, LocalCluster
 from hypothesis import HealthCheck, settings
 
 from streameval.cli.main import run
+from streameval.limits import limits
 from tests.support import write_parts
 
 os.environ["MPLBACKEND"] = "Agg"
@@ -45,18 +47,22 @@ def blob_files(blobs, tmp_path_factory):
 
 
 @pytest.fixture
-def small_pieces(monkeypatch):
-    """Cut small data as large data is cut: into many batches, pieces and tasks."""
-    monkeypatch.setattr("streameval.inputs.dataset.SMALLEST_PIECE", 2000)
-    monkeypatch.setattr("streameval.data.batch.BATCH_BYTES", 1000)
+def limit():
+    """Call it with fields of ``Limits``, to change them for the rest of the test."""
+    with contextlib.ExitStack() as applied:
+        yield lambda **changes: applied.enter_context(replace(limits(), **changes).applied())
 
 
 @pytest.fixture
-def partitioned(monkeypatch, small_pieces):
+def small_pieces(limit):
+    """Cut small data as large data is cut: into many batches, pieces and tasks."""
+    limit(smallest_piece_bytes=2000, batch_bytes=1000)
+
+
+@pytest.fixture
+def partitioned(limit, small_pieces):
     """Treat every table as one too large to hold, and shuffle it in stages."""
-    monkeypatch.setattr("streameval.passes.counting._expected_cells", lambda scan: np.inf)
-    monkeypatch.setattr("streameval.execution.shuffle._FAN_OUT", 3)
-    monkeypatch.setattr("streameval.execution.shuffle._BUCKET_BYTES", 1000)
+    limit(table_cells=0, fan_out=3, bucket_bytes=1000)
 
 
 @pytest.fixture(scope="session")

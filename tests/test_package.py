@@ -1,3 +1,5 @@
+import ast
+import graphlib
 import inspect
 import os
 import subprocess
@@ -12,6 +14,36 @@ from streameval.cli.main import streameval as command
 from streameval.scores.table import SCORES
 
 ROOT = Path(__file__).parents[1]
+
+
+# Each part imports only from those before it.
+LAYERS = "errors limits kernels data scores estimates statistics storage formats inputs outputs"
+LAYERS += " execution silhouette results passes render api monitor metrics charts cli __main__"
+
+
+def imports():
+    """Each module of the package, with those that it imports, anywhere in its text."""
+    names = {
+        path: ".".join(path.relative_to(ROOT).with_suffix("").parts)
+        for path in (ROOT / "streameval").rglob("*.py")
+        if path.stem != "__init__"
+    }
+    found = {name: set() for name in names.values()}
+    for path, name in names.items():
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.ImportFrom):
+                named = {node.module, *(f"{node.module}.{each.name}" for each in node.names)}
+                found[name] |= named & found.keys()
+    return found
+
+
+def test_imports_run_one_way():
+    def layer(module):
+        return LAYERS.split().index(module.split(".")[1])
+
+    graph = imports()
+    assert [(a, b) for a in graph for b in graph[a] if layer(b) > layer(a)] == []
+    graphlib.TopologicalSorter(graph).prepare()  # It raises at a circle, also within a folder.
 
 
 def test_the_manual_names_everything_public():

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from streameval.data.batch import Batch, Selection, check
+from streameval.data.batch import Batch, Selection
+from streameval.data.checking import check
 from streameval.data.raw import RawBatch, as_column
 from streameval.data.tables import (
     check_indexes,
@@ -21,11 +23,9 @@ from streameval.errors import InputError, some_of
 from streameval.inputs.arrays import ORIGIN, is_lazy
 from streameval.kernels.compile import Array
 from streameval.outputs.saved import Saved
-from streameval.results.scoring import depth_for, score_all
+from streameval.results.scoring import Scoring, results_of
 from streameval.scores.score import Score
-from streameval.scores.table import Settings, choose_scores
-from streameval.statistics.clustering import Clustering
-from streameval.statistics.marginals import take_census
+from streameval.scores.table import Settings
 from streameval.statistics.policy import Policy
 from streameval.statistics.summary import Summary, SummarySpec
 
@@ -82,17 +82,9 @@ class Accumulator:
         return Saved(self._holds, [self._summary])
 
     def _scores(self, metrics: str | Iterable[str] | None, settings: Settings) -> dict[str, Score]:
-        spec = self._summary.spec
-        definitions = choose_scores(
-            metrics,
-            truth=spec.true is not None,
-            features=bool(spec.features),
-            rereadable=False,
-        )
-        cells = self._summary.tables[0].cells()
-        census, _ = take_census(cells, spec.policy, depth_for(definitions))
-        found = (Clustering.of(each, spec.policy).centroids for each in self._summary.moments)
-        return score_all(definitions, settings, spec.policy, census, next(found, None))
+        scoring = Scoring.one_pass(self._summary.spec, metrics, settings)
+        (result,) = results_of(self._summary, scoring).values()
+        return dict(result)
 
     def _checked(self, columns: dict[str, Any], selection: Selection) -> Iterator[Batch]:
         for name, values in columns.items():
@@ -150,18 +142,15 @@ class Contingency(Accumulator):
         spec = self._summary.spec
         selection = Selection(("pred",), "true", allow_missing=spec.policy.missing != "error")
         batches = self._checked({"true": true, "pred": pred}, selection)
-        if counts is None:
-            self._add_all(batches)
-            return
-        weights = whole_counts(counts)
-        check_indexes({"true": true, "counts": counts})
-        check_lengths({"true": len(true), "counts": len(weights)})
-        staged = Summary(spec)
-        for batch in batches:
-            assert batch.true is not None
-            part = weights[batch.first_row : batch.first_row + batch.rows]
-            staged.tables[0].add(batch.true, batch.pred[0], part)
-        self._summary.merge(staged)
+        if counts is not None:
+            weights = whole_counts(counts)
+            check_indexes({"true": true, "counts": counts})
+            check_lengths({"true": len(true), "counts": len(weights)})
+            batches = (
+                replace(batch, counts=weights[batch.first_row : batch.first_row + batch.rows])
+                for batch in batches
+            )
+        self._add_all(batches)
 
     def scores(
         self,
@@ -206,8 +195,8 @@ class Moments(Accumulator):
                 )
             features = {f"X[{name}]": get_column(X, name, "X") for name in names}
         allow_missing = self._summary.spec.policy.missing != "error"
-        selection = Selection(("labels",), features=tuple(features), allow_missing=allow_missing)
-        self._add_all(self._checked({**features, "labels": labels}, selection))
+        selection = Selection(("pred",), features=tuple(features), allow_missing=allow_missing)
+        self._add_all(self._checked({**features, "pred": labels}, selection))
         self._columns = names
 
     def scores(self, metrics: str | Iterable[str] | None = None) -> dict[str, Score]:

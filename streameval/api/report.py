@@ -2,53 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from streameval.errors import some_of, suggestion, warn
+from streameval.errors import some_of, warn
 from streameval.results.ranking import leaders
-from streameval.results.result import ACCOUNT, Result
+from streameval.results.results import Results
+from streameval.results.scoring import Scoring, results_of
 from streameval.scores.table import SCORES
+from streameval.statistics.summary import Summary
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
 @dataclass(frozen=True, eq=False)
-class Report(Mapping[str, Result]):
+class Report(Results):
     """Results by predicted column: ``report["kmeans"]["adjusted_rand"].value``.
 
     ``passes`` counts the reads of the data. ``unmatched_pred`` and ``unmatched_true`` count the
     rows that a join left out, and are ``None`` without one.
     """
-
-    _results: dict[str, Result]
-    files: int = 0
-    passes: int = 1
-    unmatched_true: int | None = None
-    _run: dict[str, Any] = field(default_factory=dict)  # How it was made, for the HTML page.
-
-    def __getitem__(self, pred: str) -> Result:
-        if pred not in self._results:
-            raise KeyError(f"No column {pred!r} was scored. {suggestion(pred, self._results)}")
-        return self._results[pred]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._results)
-
-    def __len__(self) -> int:
-        return len(self._results)
-
-    @property
-    def rows(self) -> int:
-        """The rows read."""
-        result = next(iter(self.values()))
-        return result.rows + sum(int(getattr(result, name)) for name in ACCOUNT)
-
-    @property
-    def unmatched_pred(self) -> int | None:
-        return None if self.unmatched_true is None else next(iter(self.values())).unmatched
 
     def best(self, score: str) -> str:
         """The column that does best at a score. Warns if others cannot be told from it."""
@@ -94,3 +68,11 @@ class Report(Mapping[str, Result]):
         from streameval.render.page import notebook_table
 
         return notebook_table(self)
+
+
+def report_of(summary: Summary, scoring: Scoring, files: int = 0) -> Report:
+    """The report of a summary in memory, for whatever cannot read the rows again."""
+    excluded = summary.excluded
+    joined = excluded.unmatched_pred or excluded.unmatched_true
+    unmatched_true = excluded.unmatched_true if joined else None
+    return Report(results_of(summary, scoring), files, 1, unmatched_true, summary.spec.options())

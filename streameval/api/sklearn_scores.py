@@ -1,4 +1,4 @@
-"""The engine as ``streameval.metrics`` uses it: arrays in, and errors where scikit-learn raises."""
+"""The passes as ``streameval.metrics`` uses them: arrays in, and errors as in scikit-learn."""
 
 from __future__ import annotations
 
@@ -20,11 +20,14 @@ from streameval.execution.scan import Scan
 from streameval.inputs.arrays import ArraySource, is_lazy
 from streameval.kernels.compile import Array
 from streameval.passes.counting import FirstPass, first_pass
-from streameval.passes.gather import Job
+from streameval.passes.gather import gather
+from streameval.passes.plan import Plan
+from streameval.results.scoring import Scoring, build_result
 from streameval.scores.profile import Profile
 from streameval.scores.table import SCORES, Settings
-from streameval.silhouette.passes import SilhouetteOptions
-from streameval.statistics.marginals import Depth, take_census
+from streameval.silhouette.options import SilhouetteOptions
+from streameval.statistics.contingency import PRED, TRUE
+from streameval.statistics.marginals import Depth, reduce_table
 from streameval.statistics.policy import Policy
 from streameval.statistics.summary import Excluded, SummarySpec
 
@@ -44,18 +47,24 @@ def scanning(pred: Any, true: Any = None, X: Any = None) -> Iterator[Scan]:
         columns |= features
     # Sending arrays that are here to a cluster would take longer than scoring them.
     with Runner(use_active=any(map(is_lazy, columns.values()))) as runner:
-        yield Scan.of(ArraySource(columns, selection), runner)
+        yield Scan.of(runner.open(ArraySource(columns, selection)), runner)
+
+
+def plain_plan(scan: Scan, keep_tables: bool = False) -> Plan:
+    spec = SummarySpec.of(scan.data.selection, PLAIN)
+    return Plan(spec, tuple(spec.statistics()), keep_tables=keep_tables)
 
 
 def _count(labels_true: Any, labels_pred: Any, keep_table: bool) -> FirstPass:
     if labels_true is None:
         raise InputError("labels_true must be an array with one entry per row, not None.")
     with scanning(labels_pred, labels_true) as scan:
-        return first_pass(scan, SummarySpec.of(scan.selection, PLAIN), Depth.SIZES, {}, keep_table)
+        return first_pass(scan, plain_plan(scan, keep_table))
 
 
 def profile_of(labels_true: Any, labels_pred: Any) -> Profile:
-    return _count(labels_true, labels_pred, keep_table=False).censuses[0].profile
+    (totals,) = _count(labels_true, labels_pred, keep_table=False).totals.values()
+    return totals.whole().profile
 
 
 def profile_of_matrix(contingency: Any) -> Profile:
@@ -64,11 +73,10 @@ def profile_of_matrix(contingency: Any) -> Profile:
     matrix = coo_array(contingency)
     if matrix.ndim != 2:
         raise InputError("contingency must be a matrix of counts.")
-    cells = Rows(
-        tuple(Labels(axis.astype(np.int64)) for axis in matrix.coords), whole_counts(matrix.data)
-    )
+    true, pred = (Labels(axis.astype(np.int64)) for axis in matrix.coords)
+    cells = Rows({TRUE: true, PRED: pred}, whole_counts(matrix.data))
     occupied = cells.take(np.flatnonzero(cells.weights)).combined()
-    return take_census(occupied, PLAIN, Depth.SIZES)[0].profile
+    return reduce_table(occupied, PLAIN, Depth.SIZES)[0].whole().profile
 
 
 def label_score(name: str, profile: Profile, settings: Settings) -> float:
@@ -78,8 +86,8 @@ def label_score(name: str, profile: Profile, settings: Settings) -> float:
 def sparse_contingency(labels_true: Any, labels_pred: Any) -> Any:
     from scipy.sparse import csr_matrix
 
-    cells = _count(labels_true, labels_pred, keep_table=True).summary.tables[0].cells()
-    places = [_sorted_codes(labels) for labels in cells.labels]
+    cells = _count(labels_true, labels_pred, keep_table=True).summary.table("labels_pred").cells()
+    places = [_sorted_codes(labels) for labels in cells.labels.values()]
     shape = [int(codes.max(initial=-1)) + 1 for codes in places]
     return csr_matrix((cells.weights, tuple(places)), shape=shape)
 
@@ -95,8 +103,11 @@ def _sorted_codes(labels: Labels) -> Array:
 
 def feature_score(name: str, X: Any, labels: Any) -> float:
     with scanning(labels, X=as_matrix(X)) as scan:
-        job = Job([SCORES[name]], Settings(), PLAIN, SilhouetteOptions())
-        score = job.run(scan, Excluded())["labels"][name]
+        spec, scoring = plain_plan(scan).spec, Scoring([SCORES[name]], Settings())
+        _, found = gather(
+            scan, Plan.for_scores(spec, scoring, repeatable=True), SilhouetteOptions()
+        )
+        score = build_result(found["labels"], spec, scoring, Excluded())[name]
     if score.value is None:
         raise InputError(score.note)
     return score.value

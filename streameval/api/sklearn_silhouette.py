@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from streameval.api.sklearn_scores import PLAIN, as_matrix, scanning
-from streameval.data.batch import Batch, Selection, check
+from streameval.api.sklearn_scores import as_matrix, plain_plan, scanning
+from streameval.data.batch import Batch, Selection
+from streameval.data.checking import check
 from streameval.data.labels import Labels
 from streameval.data.raw import RawBatch, as_column, is_from
 from streameval.data.tables import check_indexes, check_lengths, is_frame
@@ -20,21 +21,21 @@ from streameval.execution.scan import Scan
 from streameval.inputs.arrays import ORIGIN, is_lazy
 from streameval.kernels.compile import Array
 from streameval.kernels.moments import LARGEST_FEATURE
+from streameval.limits import limits
 from streameval.passes.counting import first_pass
 from streameval.scores.feature_scores import too_few_or_many
 from streameval.silhouette.matrices import SparsePoints, from_distances
-from streameval.silhouette.passes import SilhouetteOptions, find_silhouettes, in_silhouette_space
+from streameval.silhouette.options import SilhouetteOptions
+from streameval.silhouette.passes import find_silhouettes, first_pass_folds, in_silhouette_space
 from streameval.silhouette.sampled import Sampler, plan_draw
 from streameval.silhouette.sampling import tickets
 from streameval.silhouette.values import DISTANCES, Scored
 from streameval.statistics.clustering import Clustering
-from streameval.statistics.marginals import Depth
-from streameval.statistics.summary import SummarySpec
+from streameval.statistics.labeling import clustering_in
 
 _ALIASES = {"l2": "euclidean", "l1": "manhattan", "cityblock": "manhattan"}
 _MINKOWSKI = {1: "manhattan", 2: "euclidean"}
 _WIDEST_DENSIFIED = 128
-_DISTANCES_AT_ONCE = 1 << 22
 
 
 def distance_named(metric: Any, options: dict[str, Any]) -> str:
@@ -64,15 +65,16 @@ def _needs_matrix_path(X: Any, distance: str) -> bool:
     return distance == "precomputed" or (sparse and X.shape[1] > _WIDEST_DENSIFIED)
 
 
-def _clustering(scan: Scan, folds: dict[Any, Any]) -> tuple[Clustering, dict[Any, Any]]:
-    first = first_pass(scan, SummarySpec.of(scan.selection, PLAIN), Depth.SIZES, folds)
-    clustering = Clustering.of(first.summary.moments[0], PLAIN)
+def _first_pass(scan: Scan, folds: dict[Any, Any]) -> tuple[Scan, Clustering, dict[Any, Any]]:
+    first = first_pass(scan, plain_plan(scan), folds)
+    clustering = clustering_in(first.summary, "labels")
+    assert clustering is not None
     _check_cluster_count(len(clustering.centroids), clustering.centroids.rows)
-    return clustering, first.states
+    return first.scan, clustering, first.states
 
 
-def _keep_values(place: tuple[int, int], batch: Batch, scored: dict[int, Scored]) -> Array:
-    return scored[0].values
+def _keep_values(place: tuple[int, int], batch: Batch, scored: dict[str, Scored]) -> Array:
+    return scored["labels"].values
 
 
 def row_silhouettes(X: Any, labels: Any, distance: str) -> Array:
@@ -81,7 +83,9 @@ def row_silhouettes(X: Any, labels: Any, distance: str) -> Array:
     else:
         with scanning(labels, X=as_matrix(X)) as scan:
             options = SilhouetteOptions(distance, "exact")
-            clustering, states = _clustering(scan, options.first_pass_folds(scan, PLAIN))
+            scan, clustering, states = _first_pass(
+                scan, first_pass_folds(scan, options, plain_plan(scan).spec)
+            )
             values = np.concatenate(
                 find_silhouettes(scan, [clustering], options, states, sink=_keep_values).emitted
             )
@@ -100,12 +104,12 @@ def mean_silhouette(
         return float(_matrix_silhouettes(X, labels, distance, sample_size, seed).mean())
     with scanning(labels, X=as_matrix(X)) as scan:
         options = SilhouetteOptions(distance, "exact")
-        folds = options.first_pass_folds(scan, PLAIN)
+        folds = first_pass_folds(scan, options, plain_plan(scan).spec)
         if sample_size is None or sample_size >= (scan.rows or 0):
-            clustering, states = _clustering(scan, folds)
-            return float(find_silhouettes(scan, [clustering], options, states).scores[0])
+            scan, clustering, states = _first_pass(scan, folds)
+            return float(find_silhouettes(scan, [clustering], options, states).scores["labels"])
         folds["sample"] = plan_draw(seed, max(int(sample_size), 64), -1.0, scan.rows)
-        clustering, states = _clustering(scan, folds)
+        scan, clustering, states = _first_pass(scan, folds)
         sampler = Sampler(
             scan,
             in_silhouette_space([clustering], distance, states),
@@ -157,7 +161,7 @@ def _matrix_silhouettes(
         # The rows with the lowest tickets, as for dense features.
         queries = np.sort(np.argsort(tickets(Batch(ORIGIN, 0, len(codes)), seed))[:sample_size])
     blocks = np.array_split(
-        queries, min(math.ceil(len(queries) * len(codes) / _DISTANCES_AT_ONCE), len(queries))
+        queries, min(math.ceil(len(queries) * len(codes) / limits().matrix_distances), len(queries))
     )
     with Runner(use_active=False) as runner:
         scored = runner.map(
@@ -173,7 +177,7 @@ def _codes_of(labels: Any) -> Array:
     column = as_column(labels.compute() if is_lazy(labels) else labels, "labels")
     batches = check(RawBatch(ORIGIN, 0, {"labels": column}), Selection(("labels",), lenient=True))
     return (
-        Labels.concat([Labels.of([]), *(batch.pred[0].per_row() for batch in batches)])
+        Labels.concat([Labels.of([]), *(batch.labels["labels"].per_row() for batch in batches)])
         .group()[0]
         .copy()
     )

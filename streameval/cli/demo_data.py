@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 
 from streameval.errors import InputError
 from streameval.execution.progress import Meter
+from streameval.execution.resources import Resources
 from streameval.execution.runner import Runner
 from streameval.outputs.staging import writing
 
@@ -30,7 +31,7 @@ def write_demo(folder: str, rows: int) -> list[str]:
             )
         step = min(_ROWS_PER_FILE, -(-rows // 4))
         spans = [range(start, min(start + step, rows)) for start in range(0, rows, step)]
-        with Runner(show_progress=True) as runner, runner.stage("Writing", rows) as meter:
+        with Runner(Resources(progress=True)) as runner, runner.stage("Writing", rows) as meter:
             runner.map("write", partial(_write_part, folder, with_features, meter), spans)
     except BaseException:
         shutil.rmtree(folder, ignore_errors=True)

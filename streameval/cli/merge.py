@@ -26,24 +26,23 @@ def merge(
     \b
     streameval merge monday.state tuesday.state --fail-under adjusted_rand=0.8
     """
-    from streameval.api.summaries import one_pass_scores, report_of
+    from streameval.api.report import report_of
     from streameval.monitor.loading import merge_files
     from streameval.outputs.saved import Saved, stage_state
     from streameval.outputs.staging import Outputs
     from streameval.render.page_file import stage_page
+    from streameval.results.scoring import Scoring
     from streameval.results.thresholds import Thresholds
     from streameval.scores.table import Settings
 
     thresholds, settings = Thresholds(fail_under, fail_over), Settings(average_method, beta)
     thresholds.require(signals=())
     with Outputs() as outputs:
-        outputs.protect(paths)
+        # --save-state may name one of the states, to keep a running total. It loses no row.
         page, state = stage_page(outputs, html), stage_state(outputs, save_state)
         summary, holds = merge_files(paths)
-        definitions = one_pass_scores(summary.spec, thresholds.with_their_scores(metrics))
+        asked = thresholds.with_their_scores(metrics)
+        scoring = Scoring.one_pass(summary.spec, asked, settings, details=html is not None)
         if state is not None:
             state.write(Saved(holds, [summary]).to_bytes())
-        report = report_of(
-            summary, definitions, settings, files=len(paths), details=html is not None
-        )
-        return conclude(report, format, thresholds, page)
+        return conclude(report_of(summary, scoring, len(paths)), format, thresholds, page)

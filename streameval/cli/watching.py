@@ -11,6 +11,7 @@ from typing import Any
 from rich.console import Console
 from rich.live import Live
 
+from streameval.api.options import from_keywords
 from streameval.api.report import Report
 from streameval.cli.options import client_at
 from streameval.cli.printing import (
@@ -25,8 +26,8 @@ from streameval.cli.printing import (
 )
 from streameval.data.label_column import untyped_label
 from streameval.errors import InputError, warn
+from streameval.execution.resources import Resources
 from streameval.execution.runner import Runner
-from streameval.formats.delimited import Delimited
 from streameval.inputs.files import FileOptions
 from streameval.monitor.ledger import LEDGER_FILES, open_ledger
 from streameval.monitor.monitor import baseline_summary
@@ -57,7 +58,7 @@ def watch_folder(flags: dict[str, Any]) -> int:
         display = _Display(flags, resources)
         client = resources.enter_context(client_at(flags["scheduler"]))
         runner = resources.enter_context(
-            Runner(client, flags["workers"], show_progress=flags["once"])
+            Runner(Resources(client, flags["workers"], progress=flags["once"]))
         )
         watcher = Watcher(folder, spec, config, ledger, runner)
         try:
@@ -98,14 +99,12 @@ def _stage(outputs: Outputs, flags: dict[str, Any]) -> tuple[StagedFile | None, 
 def _understand(flags: dict[str, Any]) -> tuple[SummarySpec, MonitorConfig, Folder]:
     if flags["window"] is not None and flags["time"] is None:
         raise InputError("--window needs --time, the column of event times.")
-    policy = Policy(
-        flags["missing"], flags["noise"], flags["true_noise"], untyped_label(flags["noise_label"])
-    )
+    policy = from_keywords(Policy, flags | {"noise_label": untyped_label(flags["noise_label"])})
     spec = SummarySpec(tuple(flags["pred"]), flags["true"], tuple(flags["features"] or ()), policy)
     config = MonitorConfig(
         Windowing.parse(flags["time"], flags["window"], flags["slide"], flags["retention"]),
         flags["metrics"],
-        Settings(flags["average_method"], flags["beta"]),
+        from_keywords(Settings, flags),
         Thresholds(flags["fail_under"], flags["fail_over"]),
         baseline_summary(flags["baseline"]),
         flags["min_rows"],
@@ -117,9 +116,7 @@ def _understand(flags: dict[str, Any]) -> tuple[SummarySpec, MonitorConfig, Fold
             if str(file.target) in map(os.path.realpath, ledger_paths):
                 raise InputError(f"{file.name} is part of --state. Write to another path.")
     own_paths = ledger_paths + [flags[n] for n in ("html", "save_state", "baseline") if flags[n]]
-    options = FileOptions(
-        flags["storage_options"], Delimited(flags["delimiter"], flags["encoding"])
-    )
+    options = from_keywords(FileOptions, flags)
     return spec, config, Folder(flags["paths"], options, flags["on_delete"], own_paths)
 
 
@@ -173,7 +170,7 @@ class _Display:
         with Outputs() as outputs:
             state, page = _stage(outputs, flags)
             if state is not None:
-                state.write(Saved("state", [timeline.share.total]).to_bytes())
+                state.write(Saved("state", [timeline.windowed.total]).to_bytes())
             if page is not None:
                 report = timeline.report(details=True)
                 run = {"data": [without_secrets(path) for path in flags["paths"]], **report._run}

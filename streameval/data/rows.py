@@ -1,8 +1,8 @@
-"""A few columns of labels with arrays beside them: table cells, sampled rows, rows to join."""
+"""Named columns of labels with arrays beside them: table cells, sampled rows, rows to join."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -11,26 +11,27 @@ import pyarrow as pa
 
 from streameval.data.batch import Batch
 from streameval.data.label_column import LabelColumn
-from streameval.data.labels import NO_KEYS, Labels
+from streameval.data.labels import NO_KEYS, Label, Labels
 from streameval.errors import InputError
 from streameval.kernels import counting, partition
 from streameval.kernels.compile import Array, frozen
 
 _EXTRA = "extra:"
+_ODD_MULTIPLIER = 0x2545F4914F6CDD1D
 
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    labels: tuple[Labels, ...]
+    labels: dict[str, Labels]
     counts: Array | None = None  # How many times each row occurs; once, if None.
     arrays: dict[str, Any] = field(default_factory=dict)  # NumPy or Arrow.
 
     def __len__(self) -> int:
-        return len(self.labels[0])
+        return len(next(iter(self.labels.values())))
 
     def __sizeof__(self) -> int:
         """Dask asks this to decide what to spill."""
-        columns = (*self.labels, self.counts, *self.arrays.values())
+        columns = (*self.labels.values(), self.counts, *self.arrays.values())
         return sum(column.nbytes for column in columns if column is not None)
 
     @property
@@ -39,20 +40,27 @@ class Rows:
 
     def __getitem__(self, rows: slice) -> Rows:
         return Rows(
-            tuple(labels[rows] for labels in self.labels),
+            {name: labels[rows] for name, labels in self.labels.items()},
             None if self.counts is None else self.counts[rows],
             {name: array[rows] for name, array in self.arrays.items()},
         )
 
     def take(self, rows: Array) -> Rows:
         return Rows(
-            tuple(labels.take(rows) for labels in self.labels),
+            {name: labels.take(rows) for name, labels in self.labels.items()},
             None if self.counts is None else self.counts[rows],
             {
                 name: array[rows] if isinstance(array, np.ndarray) else array.take(rows)
                 for name, array in self.arrays.items()
             },
         )
+
+    def select(self, names: Iterable[str]) -> Rows:
+        """Keep only these columns of labels."""
+        return replace(self, labels={name: self.labels[name] for name in names})
+
+    def to_tuples(self) -> list[tuple[Label, ...]]:
+        return list(zip(*(labels.to_list() for labels in self.labels.values()), strict=True))
 
     @staticmethod
     def concat(parts: Sequence[Rows], spans: Sequence[slice] | None = None) -> Rows:
@@ -66,9 +74,11 @@ class Rows:
                     for part, span in cuts
                 ]
             )
-        columns = zip(*(part.labels for part in parts), strict=True)
         return Rows(
-            tuple(Labels.concat(column, spans) for column in columns),
+            {
+                name: Labels.concat([part.labels[name] for part in parts], spans)
+                for name in parts[0].labels
+            },
             counts,
             {
                 name: _concat([part.arrays[name][span] for part, span in cuts])
@@ -76,28 +86,46 @@ class Rows:
             },
         )
 
+    def group(self, names: Iterable[str]) -> tuple[Array, Array]:
+        """Number these columns' distinct values: each row's code, and each code's first row."""
+        columns = [self.labels[name] for name in names]
+        if not columns:
+            return frozen(np.zeros(len(self), np.int64)), np.zeros(1, np.int64)
+        # Plain integers need no numbering before they are combined with the next column.
+        codes = columns.pop(0).keys if len(columns) > 1 and not len(columns[0].words) else NO_KEYS
+        for labels in columns:
+            codes, firsts = labels.group(codes)
+        return codes, firsts
+
+    def split(self, names: Sequence[str]) -> Iterator[tuple[tuple[Label, ...], Array]]:
+        """Each distinct value of these columns, with the places of its rows."""
+        codes, firsts = self.group(names)
+        bounds, order = counting.by_cluster(codes.copy(), len(firsts))
+        for code, key in enumerate(self.select(names).take(firsts).to_tuples()):
+            yield key, order[bounds[code] : bounds[code + 1]]
+
     def combined(self) -> Rows:
         """Each distinct row of labels once, with its total count."""
         if not len(self):
             return self
-        first, *others = self.labels
-        groups = first.keys if others and not len(first.words) else None
-        for labels in self.labels if groups is None else others:
-            groups, firsts = labels.group(NO_KEYS if groups is None else groups)
+        codes, firsts = self.group(self.labels)
         if len(firsts) == len(self):
             return self
-        counts = np.zeros(len(firsts), np.int64)
-        counting.add_at(counts, groups, None if self.counts is None else frozen(self.counts))  # type: ignore[arg-type]
-        return Rows(tuple(labels.take(firsts) for labels in self.labels), counts)
+        distinct = {name: labels.take(firsts) for name, labels in self.labels.items()}
+        return Rows(distinct, sum_by(codes, len(firsts), self.counts))
 
-    def dealt(self, keys: int, count: int, salt: int) -> tuple[Rows, Array]:
-        """The rows in ``count`` buckets by a hash of their first ``keys`` labels; the bounds."""
-        first = self.labels[0].keys
-        for labels in self.labels[1 : keys - 1]:
-            first = frozen(first * 0x2545F4914F6CDD1D + labels.keys)
+    def bucketed(self, keys: Sequence[str], count: int, salt: int) -> tuple[Rows, Array]:
+        """The rows in ``count`` buckets by a hash of the ``keys``, and the buckets' bounds."""
+        first, *others = (self.labels[name].keys for name in keys)
+        last = others.pop() if others else NO_KEYS
+        for middle in others:
+            first = frozen(first * _ODD_MULTIPLIER + middle)
         buckets, bounds = np.empty(len(self), np.uint16), np.zeros(count + 1, np.int64)
-        last = self.labels[keys - 1].keys if keys > 1 else NO_KEYS
         partition.choose_buckets(first, last, salt, buckets, bounds)
+        return self.in_buckets(buckets, bounds), bounds
+
+    def in_buckets(self, buckets: Array, bounds: Array) -> Rows:
+        """Reorder the rows so that bucket b fills ``bounds[b]:bounds[b + 1]``."""
 
         def deal(values: Array) -> Array:
             dealt = np.empty_like(values)
@@ -105,32 +133,30 @@ class Rows:
             return dealt
 
         if self.arrays:
-            return self.take(deal(np.arange(len(self)))), bounds
-        dealt = tuple(labels.deal(buckets, bounds) for labels in self.labels)
-        return Rows(dealt, None if self.counts is None else deal(self.counts)), bounds
+            return self.take(deal(np.arange(len(self))))
+        dealt = {name: labels.deal(buckets, bounds) for name, labels in self.labels.items()}
+        return Rows(dealt, None if self.counts is None else deal(self.counts))
 
     @classmethod
     def of(cls, batch: Batch) -> Rows:
-        """A batch's keys, predicted labels and true label, in that order, and its arrays."""
-        columns = (*batch.keys, *batch.pred, *([] if batch.true is None else [batch.true]))
         arrays = {_EXTRA + name: values for name, values in batch.extras.items()}
         if batch.features is not None:
             incomplete = (
                 np.zeros(batch.rows, bool) if batch.incomplete is None else batch.incomplete
             )
             arrays |= {"features": batch.features, "incomplete": incomplete}
-        return cls(tuple(column.per_row() for column in columns), arrays=arrays)
+        labels = {name: column.per_row() for name, column in batch.labels.items()}
+        return cls(labels, batch.counts, arrays)
 
-    def to_batch(self, preds: int, origin: str) -> Batch:
-        """The inverse of ``of``, for rows without keys."""
-        columns = [LabelColumn(labels, None) for labels in self.labels]
+    def to_batch(self, origin: str) -> Batch:
+        """The inverse of ``of``."""
+        labels = {name: LabelColumn(labels, None) for name, labels in self.labels.items()}
         extras = {
             name.removeprefix(_EXTRA): values
             for name, values in self.arrays.items()
             if name.startswith(_EXTRA)
         }
-        true = columns[preds] if len(columns) > preds else None
-        batch = Batch(origin, 0, len(self), tuple(columns[:preds]), true, extras=extras)
+        batch = Batch(origin, 0, len(self), labels, extras=extras, counts=self.counts)
         if "features" not in self.arrays:
             return batch
         incomplete = self.arrays["incomplete"]
@@ -138,6 +164,17 @@ class Rows:
         return replace(
             batch, features=features, incomplete=incomplete if incomplete.any() else None
         )
+
+
+def sum_by(codes: Array, count: int, amounts: Array | None) -> Array:
+    """For each code, the sum of its whole amounts. Without amounts, the number of its rows."""
+    if amounts is not None and amounts.dtype == object:  # Python's integers, which cannot overflow.
+        totals = np.zeros(count, object)
+        np.add.at(totals, codes, amounts)
+        return totals
+    totals = np.zeros(count, np.int64)
+    counting.add_at(totals, frozen(codes), None if amounts is None else frozen(amounts))
+    return totals
 
 
 def _concat(arrays: list[Any]) -> Any:

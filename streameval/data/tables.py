@@ -28,7 +28,6 @@ def is_frame(data: object) -> bool:
 
 
 def column_names(table: Any) -> list[str]:
-
     if isinstance(table, Mapping):
         return [str(name) for name in table]
     if isinstance(table, np.ndarray):
@@ -94,7 +93,7 @@ def check_indexes(columns: Mapping[str, Any]) -> None:
 
 
 def check_lengths(lengths: Mapping[str, int]) -> None:
-    witnesses = {rows: name for name, rows in lengths.items()}
-    if len(witnesses) > 1:
-        found = ", ".join(f"{name!r} has {rows:,}" for rows, name in witnesses.items())
+    examples = {rows: name for name, rows in lengths.items()}
+    if len(examples) > 1:
+        found = ", ".join(f"{name!r} has {rows:,}" for rows, name in examples.items())
         raise InputError(f"Found inconsistent numbers of samples (rows): {found}.")

@@ -3,6 +3,7 @@
 import ctypes
 import gc
 import logging
+import os
 import pkgutil
 import sys
 import tempfile
@@ -15,8 +16,8 @@ import dask
 
 from streameval import __version__
 from streameval.errors import ClusterError, InputError, warn
+from streameval.limits import limits
 
-_CONNECT_SECONDS = 10
 # The rest of the limit is for what running tasks allocate, and for Python itself.
 _HELD_SHARE = 0.45
 _submitting = threading.Lock()
@@ -36,15 +37,15 @@ def connected(address: str) -> Iterator[Any]:
     from distributed import Client
 
     try:
-        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+        client = Client(address, timeout=limits().connect_seconds, set_as_default=False)
     except ValueError as error:
         raise InputError(
             f"{address!r} is not a scheduler's address, such as tcp://host:8786: {error}."
         ) from None
     except OSError:
         raise ClusterError(
-            f"Cannot reach a Dask scheduler at {address} within {_CONNECT_SECONDS} seconds. "
-            "Check the address, and that `dask scheduler` is running."
+            f"Cannot reach a Dask scheduler at {address} within {limits().connect_seconds} "
+            "seconds. Check the address, and that `dask scheduler` is running."
         ) from None
     with client:
         yield client
@@ -115,7 +116,9 @@ def wait_for(futures: list[Any]) -> None:
 
 
 @contextmanager
-def spilling_cluster(threads: int, memory_limit: int, temp_dir: str | None) -> Iterator[Any]:
+def spilling_cluster(
+    threads: int, memory_limit: int, temp_dir: str | os.PathLike[str] | None
+) -> Iterator[Any]:
     """One worker in this process: the kernels release the GIL, so more would only add copies.
 
     It spills by the size of what it holds. This process's total is no guide, since it includes
@@ -127,6 +130,7 @@ def spilling_cluster(threads: int, memory_limit: int, temp_dir: str | None) -> I
     settings = {f"distributed.worker.memory.{name}": value for name, value in fractions.items()}
     with (
         _returning_memory(),
+        _reporting_failed_spills(temp_dir or tempfile.gettempdir()),
         tempfile.TemporaryDirectory(prefix="streameval-", dir=temp_dir) as scratch,
         dask.config.set(
             settings | {"temporary-directory": scratch, "distributed.worker.profile.enabled": False}
@@ -144,6 +148,29 @@ def spilling_cluster(threads: int, memory_limit: int, temp_dir: str | None) -> I
         Client(cluster, set_as_default=False) as client,
     ):
         yield client
+
+
+@contextmanager
+def _reporting_failed_spills(folder: object) -> Iterator[None]:
+    """Dask only logs a failure to spill, and keeps the data in memory."""
+    causes: set[str] = set()
+
+    def note(record: logging.LogRecord) -> bool:
+        if record.exc_info and isinstance(error := record.exc_info[1], OSError):
+            causes.add(error.strerror or str(error))
+        return False
+
+    logger = logging.getLogger("distributed.spill")
+    logger.addFilter(note)
+    try:
+        yield
+    finally:
+        logger.removeFilter(note)
+    for cause in causes:
+        warn(
+            f"Could not spill to {folder}: {cause}. The run may have passed its memory limit. "
+            "Give temp_dir (--temp-dir) more room."
+        )
 
 
 @contextmanager

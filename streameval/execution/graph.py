@@ -11,9 +11,11 @@ from typing import Any
 from dask.task_spec import DataNode, Task, TaskRef
 
 from streameval.inputs.dask_graphs import Upstream
+from streameval.limits import limits
 
 _FAN_IN = 4
-_URGENT = {"priority": 1}
+# Picks run before other tasks, or a spilled result would be read back for each of them.
+_FIRST = {"priority": 1}
 
 
 class Graph:
@@ -21,14 +23,13 @@ class Graph:
 
     def __init__(self) -> None:
         self.tasks: dict[Any, Any] = {}
-        # Picks run first. Else a spilled container would be read back for each of them.
-        self.urgent: set[Any] = set()
+        self._picks: set[Any] = set()
         self._upstreams: set[Upstream] = set()
         self._token = uuid.uuid4().hex
 
-    def include(self, upstream: Upstream | None) -> None:
+    def include(self, upstream: Upstream) -> None:
         """Add the tasks that compute an input, unless they are here already."""
-        if upstream is not None and upstream not in self._upstreams:
+        if upstream not in self._upstreams:
             self._upstreams.add(upstream)
             self.tasks |= upstream.tasks
 
@@ -36,7 +37,7 @@ class Graph:
         """The tasks as a ``HighLevelGraph``, with a layer for each set of annotations."""
         from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
 
-        annotations: dict[Any, dict[str, Any]] = dict.fromkeys(self.urgent, _URGENT)
+        annotations: dict[Any, dict[str, Any]] = dict.fromkeys(self._picks, _FIRST)
         for upstream in self._upstreams:
             annotations |= upstream.annotations
         groups: dict[str, tuple[dict[Any, Any], dict[str, Any] | None]] = {}
@@ -49,10 +50,10 @@ class Graph:
     def add(self, name: str, function: Callable[..., Any], *arguments: Any) -> TaskRef:
         """Add a task. An argument that is a reference or a future arrives as its value."""
         key = self._key(name)
-        self.tasks[key] = Task(key, function, *arguments)
+        self.tasks[key] = Task(key, limits().call, function, *arguments)
         return TaskRef(key)
 
-    def share(self, name: str, value: Any) -> TaskRef:
+    def add_constant(self, name: str, value: Any) -> TaskRef:
         """Put a value in the graph once, for many tasks to refer to."""
         if isinstance(value, TaskRef):
             return value
@@ -61,9 +62,14 @@ class Graph:
         return TaskRef(key)
 
     def pick(self, name: str, container: TaskRef, index: Any) -> TaskRef:
-        reference = self.add(name, operator.getitem, container, index)
-        self.urgent.add(reference.key)
-        return reference
+        """Add a task that takes one item of another's result, which can then be freed."""
+        key = self._key(name)
+        self.tasks[key] = Task(key, operator.getitem, container, index)
+        self._picks.add(key)
+        return TaskRef(key)
+
+    def pick_each(self, name: str, containers: Sequence[TaskRef], index: Any) -> list[TaskRef]:
+        return [self.pick(name, container, index) for container in containers]
 
     def merge(
         self, name: str, states: Sequence[TaskRef], check: Callable[[Any], None] | None = None

@@ -2,103 +2,89 @@
 
 from __future__ import annotations
 
-import numbers
-import os
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, Self
 
 import dask.local
 import dask.threaded
-from dask.system import CPU_COUNT
 from dask.task_spec import TaskRef
-from dask.utils import parse_bytes
 
-from streameval.errors import ClusterError, InputError, warn
+from streameval.errors import ClusterError, warn, warn_of
 from streameval.execution import cluster, progress
 from streameval.execution.graph import Graph
+from streameval.execution.resources import Resources
 from streameval.inputs.dask_graphs import Upstream
+from streameval.inputs.dataset import DataSet, Source
+from streameval.limits import limits
 
-_LARGEST_PART = 128 << 20
-_PARTS_PER_THREAD = 16  # A task that shuffles holds its part several times over.
-_MEMORY_PER_THREAD = 512 << 20
-_LARGEST_INLINE = 8 << 20
+_COPIES_WHILE_SHUFFLING = 6
 
 
 class Runner:
+    """One run's executor. Its limits apply while it is entered."""
+
     def __init__(
-        self,
-        client: Any = None,
-        workers: int | None = None,
-        memory_limit: int | str | None = None,
-        temp_dir: str | os.PathLike[str] | None = None,
-        show_progress: bool = False,
-        use_active: bool = True,
+        self, resources: Resources | None = None, use_active: bool = True, local: bool = False
     ) -> None:
-        if client is not None and memory_limit is not None:
-            raise InputError(
-                "memory_limit bounds a local run, and cannot go with a client or a scheduler. "
-                "Give the limit to the workers: dask worker --memory-limit."
-            )
-        if workers is not None and (not isinstance(workers, numbers.Integral) or workers < 1):
-            raise InputError(f"workers must be a whole number from 1 up, not {workers!r}.")
-        if temp_dir is not None and not os.path.isdir(temp_dir):
-            raise InputError(
-                f"temp_dir must be a folder that exists, and {os.fspath(temp_dir)} is not."
-            )
-        self._memory_limit = None if memory_limit is None else _parse_limit(memory_limit)
-        self._temp_dir = None if temp_dir is None else os.fspath(temp_dir)
-        self._threads = int(workers or CPU_COUNT)
-        if self._memory_limit:
-            self._threads = max(min(self._threads, self._memory_limit // _MEMORY_PER_THREAD), 1)
-        by_default = use_active and client is None and memory_limit is None
-        self.client = cluster.active_client() if by_default else client
-        self._watched = show_progress and progress.can_draw()
-        self._portable = True
-        self._resources = ExitStack()
-        self._pool = ThreadPoolExecutor(self._threads, "streameval")
+        """``local`` keeps the run in this process and off any cluster, as a stream requires."""
+        self._resources = resources = resources or Resources()
+        by_default = use_active and resources.client is None and resources.memory_limit is None
+        self.client = cluster.active_client() if by_default else resources.client
+        if local and (self.client is not None or resources.memory_limit):
+            warn("A stream is read in this process, without the cluster or the memory limit.")
+            self.client = None
+        self.threads = resources.threads
+        self.passes: Counter[str | None] = Counter()  # By the origin of the data set.
+        self._local = local
+        self._watched = resources.progress and progress.can_draw()
+        self._notices: set[str] = set()
+        self._scattered: dict[int, tuple[object, Mapping[Hashable, Any]]] = {}
+        self._cleanup = ExitStack()
+        self._pool = ThreadPoolExecutor(self.threads, "streameval")
 
     def __enter__(self) -> Self:
-        if self.client is not None:
-            self._resources.enter_context(cluster.off_the_worker_pool())
-            cluster.check_cluster(self.client)
-            if self._watched:
-                self.client.subscribe_topic(progress.TOPIC, progress.receive)
-                self._resources.callback(self.client.unsubscribe_topic, progress.TOPIC)
+        with ExitStack() as entered:
+            entered.enter_context(self._resources.within_memory(limits()).applied())
+            if self.client is not None:
+                cluster.check_cluster(self.client)
+                entered.enter_context(cluster.off_the_worker_pool())
+                if self._watched:
+                    self.client.subscribe_topic(progress.TOPIC, progress.receive)
+                    entered.callback(self.client.unsubscribe_topic, progress.TOPIC)
+            self._cleanup = entered.pop_all()
         return self
 
     def __exit__(self, *error: object) -> None:
         self._pool.shutdown(cancel_futures=True)
-        self._resources.close()
+        self._scattered.clear()
+        self._cleanup.close()
 
-    @property
-    def largest_part(self) -> int:
-        """The bytes of rows that one task may hold."""
-        if self._memory_limit is None:
-            return _LARGEST_PART
-        share = self._memory_limit // (self._threads * _PARTS_PER_THREAD)
-        return max(min(share, _LARGEST_PART), 8 << 20)
+    def open(self, source: Source) -> DataSet:
+        data = source.open(self.map)
+        self.passes[data.origin] += data.passes_to_open
+        return data
 
-    def stay_local(self) -> None:
-        """Keep to this process, where a stream is."""
-        if self.client is not None or self._memory_limit:
-            warn("A stream is read in this process, without the cluster or the memory limit.")
-        self.client, self._portable = None, False
+    def warn_of(self, notices: Mapping[str, int]) -> None:
+        """Issue what the readers counted, unless an earlier pass over the same rows has."""
+        warn_of({text: count for text, count in notices.items() if text not in self._notices})
+        self._notices.update(notices)
 
     def expect_to_hold(self, size: int) -> None:
-        """Dask's threads cannot spill: go over to a worker that can, if these bytes may not fit."""
-        if self.client is not None or not self._portable:
+        """Dask's threads cannot spill, so move to a worker that can if these bytes may not fit."""
+        if self.client is not None or self._local:
             return
-        limit = self._memory_limit
+        limit = limits().memory_bytes
         if limit is None and size > 1 << 30:
             from distributed.system import MEMORY_LIMIT
 
             limit = MEMORY_LIMIT // 2
-        if limit is not None and 6 * size > limit:
-            spilling = cluster.spilling_cluster(self._threads, limit, self._temp_dir)
-            self.client = self._resources.enter_context(spilling)
+        if limit is not None and _COPIES_WHILE_SHUFFLING * size > limit:
+            spilling = cluster.spilling_cluster(self.threads, limit, self._resources.temp_dir)
+            self.client = self._cleanup.enter_context(spilling)
 
     @contextmanager
     def stage(self, title: str, rows: int | None) -> Iterator[progress.Meter]:
@@ -117,17 +103,19 @@ class Runner:
                         self.client.run(progress.stop, token, on_error="ignore")
                 raise
 
-    def place(self, data: dict[Any, Any]) -> dict[Any, Any]:
+    def place(self, values: Mapping[Hashable, Any]) -> Mapping[Hashable, Any]:
         """Make values in memory available to tasks, without writing large ones into a graph."""
         if self.client is None:
-            return data
-        from dask.sizeof import sizeof
+            return values
+        if id(values) not in self._scattered:
+            from dask.sizeof import sizeof
 
-        held = [key for key, value in data.items() if not isinstance(value, TaskRef)]
-        if sum(sizeof(data[key]) for key in held) <= _LARGEST_INLINE:
-            return data
-        futures = cluster.scatter(self.client, [data[key] for key in held])
-        return data | dict(zip(held, futures, strict=True))
+            here = {key: value for key, value in values.items() if not isinstance(value, TaskRef)}
+            if sum(map(sizeof, here.values())) > limits().inline_bytes:
+                futures = cluster.scatter(self.client, list(here.values()))
+                here = dict(zip(here, futures, strict=True))
+            self._scattered[id(values)] = values, {**values, **here}  # This keeps the id in use.
+        return self._scattered[id(values)][1]
 
     def compute(self, graph: Graph, wanted: Sequence[TaskRef], in_order: bool = False) -> list[Any]:
         return self.persist(graph, wanted, [], in_order)[0]
@@ -139,7 +127,7 @@ class Runner:
         kept: Sequence[TaskRef],
         in_order: bool = False,
     ) -> tuple[list[Any], list[Any]]:
-        """The wanted values, and handles that stand for the kept ones in later graphs.
+        """Return the wanted values, and handles that stand for the kept ones in later graphs.
 
         ``in_order`` runs one task at a time, in the calling thread.
         """
@@ -168,21 +156,8 @@ class Runner:
         items: Sequence[Any],
         upstream: Upstream | None = None,
     ) -> list[Any]:
-        built = Graph()
-        built.include(upstream)
-        return self.compute(
-            built,
-            [built.add(name, function, TaskRef(item) if upstream else item) for item in items],
-        )
-
-
-def _parse_limit(limit: int | str) -> int:
-    try:
-        size = parse_bytes(limit)
-    except (ValueError, TypeError, AttributeError, OverflowError):
-        size = 0
-    if size < 1 << 20:
-        raise InputError(f"memory_limit must be a size such as '4GB', not {limit!r}.")
-    if size < _MEMORY_PER_THREAD:
-        warn(f"A memory limit of {limit} may not hold: the libraries alone take some 300 MB.")
-    return size
+        graph = Graph()
+        if upstream is not None:
+            graph.include(upstream)
+            items = [TaskRef(key) for key in items]
+        return self.compute(graph, [graph.add(name, function, item) for item in items])

@@ -1,8 +1,9 @@
 """Bring equal keys together with ordinary Dask tasks, which Dask can retry, move and spill.
 
-Rows are dealt into buckets by hash. A run of buckets makes a shard, and each task receives a shard
-from each sender. The buckets are small, so the receiver works on one at a time, in cache. Beyond
-``_FAN_OUT`` senders the exchange takes stages, which keeps the graph near-linear in their number.
+Dask's own shuffle needs a distributed scheduler, and the default here is threads. Rows are sorted
+into buckets by hash. A run of buckets makes a shard, and each task receives a shard from each
+sender. The buckets are small, so the receiver works on one at a time, in cache. With many senders
+the exchange takes stages, which keeps the graph near-linear in their number.
 """
 
 from __future__ import annotations
@@ -11,7 +12,7 @@ import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from dask.task_spec import TaskRef
@@ -19,25 +20,33 @@ from dask.task_spec import TaskRef
 from streameval.data.rows import Rows
 from streameval.execution.graph import Graph
 from streameval.kernels.compile import Array
+from streameval.limits import limits
 
-FEWEST_SENDERS = 8  # Where the data allows: enough to keep a few threads busy.
-_FAN_OUT = 48
-_BUCKET_BYTES = 2 << 20
+FEWEST_SENDERS = 8  # Where the data allows, this is enough to keep a few threads busy.
 _MOST_BUCKETS = 1024  # More streams of writes than this overflow the processor's caches.
-_THINNING_ROWS = 1 << 17
+_ROWS_COMBINED_AT_ONCE = 1 << 17
+
+
+class Keyed(NamedTuple):
+    """Rows to send, under a name. Those that are equal in the ``keys`` columns will meet."""
+
+    name: Hashable
+    rows: Rows
+    keys: Sequence[str]
 
 
 @dataclass(frozen=True, eq=False)
 class Shard:
     rows: Rows
+    keys: Sequence[str]
     bounds: Array
 
     def __sizeof__(self) -> int:
         return self.rows.__sizeof__()
 
 
-# One shard of each of several tables that travel together.
-Parcel: TypeAlias = dict[Hashable, Shard]
+# What one task sends to one other: a shard of each of several tables, by name.
+Message: TypeAlias = dict[Hashable, Shard]
 
 
 @dataclass(frozen=True)
@@ -45,38 +54,42 @@ class Shuffle:
     stages: int
     fan_out: int
     buckets: int  # In each shard.
-    keys: int  # How many of the leading label columns decide where a row goes.
-    thin: Callable[[Rows], Rows] | None = None  # Shrinks rows that share keys, losing nothing.
-    detach: bool = False  # Copy each shard, so that it can be spilled and freed by itself.
+    copy_shards: bool  # A copy can be spilled and freed by itself, which a view cannot.
+    combine: Callable[[Rows], Rows] | None  # Shrinks rows that share keys, and loses nothing.
 
     @classmethod
-    def plan(cls, senders: int, table_bytes: int, keys: int, **rest: Any) -> Shuffle:
+    def plan(
+        cls,
+        senders: int,
+        table_bytes: int,
+        copy_shards: bool,
+        combine: Callable[[Rows], Rows] | None = None,
+    ) -> Shuffle:
         """For senders that each hold about ``table_bytes`` of a table."""
-        stages = max(math.ceil(math.log(senders, _FAN_OUT) - 1e-9), 1)
+        stages = max(math.ceil(math.log(senders, limits().fan_out) - 1e-9), 1)
         fan_out = math.ceil(senders ** (1 / stages) - 1e-9)
-        buckets = max(min(table_bytes // _BUCKET_BYTES, _MOST_BUCKETS // fan_out), 1)
-        return cls(stages, fan_out, buckets, keys, **rest)
+        buckets = max(min(table_bytes // limits().bucket_bytes, _MOST_BUCKETS // fan_out), 1)
+        return cls(stages, fan_out, buckets, copy_shards, combine)
 
-    def parcels(self, tables: Iterable[tuple[Hashable, Rows]], stage: int = 0) -> list[Parcel]:
-        """What a sender returns: a parcel for each task that it sends to."""
-        parcels: list[Parcel] = [{} for _ in range(self.fan_out)]
-        for name, rows in tables:
-            for parcel, shard in zip(parcels, self._shards(rows, stage), strict=True):
-                parcel[name] = shard
-        return parcels
+    def messages(self, tables: Iterable[Keyed], stage: int = 0) -> list[Message]:
+        """What a sender returns: a message for each task that it sends to."""
+        messages: list[Message] = [{} for _ in range(self.fan_out)]
+        for table in tables:
+            for message, shard in zip(messages, self._shards(table, stage), strict=True):
+                message[table.name] = shard
+        return messages
 
     def route(self, graph: Graph, name: str, senders: Sequence[TaskRef]) -> list[list[TaskRef]]:
-        """The parcels that each receiver needs. A stage sorts by one digit of its number."""
+        """The messages that each receiver needs. Each stage settles one digit of its number."""
         sending = dict(enumerate(senders))
         for stage in range(self.stages):
             unit = self.fan_out**stage
             inboxes: dict[int, list[TaskRef]] = {}
-            for number, parcels in sending.items():
+            for number, messages in sending.items():
                 base = number - number // unit % self.fan_out * unit
                 for digit in range(self.fan_out):
-                    inboxes.setdefault(base + digit * unit, []).append(
-                        graph.pick(name, parcels, digit)
-                    )
+                    inbox = inboxes.setdefault(base + digit * unit, [])
+                    inbox.append(graph.pick(name, messages, digit))
             if stage + 1 < self.stages:
                 sending = {
                     number: graph.add(f"{name}-relay", self._relay, stage + 1, *inbox)
@@ -84,41 +97,42 @@ class Shuffle:
                 }
         return [inboxes[number] for number in sorted(inboxes)]
 
-    def _relay(self, stage: int, *parcels: Parcel) -> list[Parcel]:
-        names = dict.fromkeys(name for parcel in parcels for name in parcel)
+    def _relay(self, stage: int, *messages: Message) -> list[Message]:
+        keys = {name: shard.keys for message in messages for name, shard in message.items()}
         tables = (
-            (name, Rows.concat([p[name].rows for p in parcels if name in p])) for name in names
+            Keyed(name, Rows.concat([m[name].rows for m in messages if name in m]), keys[name])
+            for name in keys
         )
-        return self.parcels(tables, stage)
+        return self.messages(tables, stage)
 
-    def _shards(self, rows: Rows, stage: int) -> Iterator[Shard]:
-        buckets = self.buckets
-        rows, bounds = rows.dealt(self.keys, self.fan_out * buckets, stage)
-        if (thinned := self._thinned(rows, bounds)) is not None:
-            rows, bounds = thinned.dealt(self.keys, self.fan_out * buckets, stage)
-        for first in range(0, self.fan_out * buckets, buckets):
-            edges = bounds[first : first + buckets + 1]
+    def _shards(self, table: Keyed, stage: int) -> Iterator[Shard]:
+        count = self.fan_out * self.buckets
+        rows, bounds = table.rows.bucketed(table.keys, count, stage)
+        if (combined := self._combined(rows, bounds)) is not None:
+            rows, bounds = combined.bucketed(table.keys, count, stage)
+        for first in range(0, count, self.buckets):
+            edges = bounds[first : first + self.buckets + 1]
             shard = rows[edges[0] : edges[-1]]
-            yield Shard(Rows.concat([shard]) if self.detach else shard, edges - edges[0])
+            shard = Rows.concat([shard]) if self.copy_shards else shard
+            yield Shard(shard, table.keys, edges - edges[0])
 
-    def _thinned(self, rows: Rows, bounds: Array) -> Rows | None:
-        """Thinning costs as much as sending, so a trial must show that it pays."""
-        if self.thin is None or not len(rows):
+    def _combined(self, rows: Rows, bounds: Array) -> Rows | None:
+        """Combining costs as much as sending, so a trial on one bucket must show that it pays."""
+        if self.combine is None or not len(rows):
             return None
         sizes = np.diff(bounds)
-        if sizes.max() < 4 * sizes.mean():  # Else one key is so common that it must be thinned.
+        if sizes.max() < 4 * sizes.mean():  # Otherwise one key is so common that it always pays.
             trial = rows[bounds[sizes.argmax()] : bounds[sizes.argmax() + 1]]
-            if len(self.thin(trial)) > 0.6 * len(trial):
+            if len(self.combine(trial)) > 0.6 * len(trial):
                 return None
-        edges = np.unique(
-            [*bounds[bounds.searchsorted(range(0, len(rows), _THINNING_ROWS))], len(rows)]
-        )
-        return Rows.concat([self.thin(rows[a:b]) for a, b in pairwise(edges)])
+        starts = bounds[bounds.searchsorted(range(0, len(rows), _ROWS_COMBINED_AT_ONCE))]
+        edges = np.unique([*starts, len(rows)])
+        return Rows.concat([self.combine(rows[a:b]) for a, b in pairwise(edges)])
 
 
-def buckets_of(parcels: Sequence[Parcel], name: Hashable) -> Iterator[Rows]:
+def buckets_of(messages: Sequence[Message], name: Hashable) -> Iterator[Rows]:
     """One table's rows, a bucket at a time. Equal keys are in one bucket."""
-    shards = [parcel[name] for parcel in parcels if name in parcel]
+    shards = [message[name] for message in messages if name in message]
     bounds = [shard.bounds.tolist() for shard in shards]
     for bucket in range(len(bounds[0]) - 1 if shards else 0):
         spans = [slice(edges[bucket], edges[bucket + 1]) for edges in bounds]

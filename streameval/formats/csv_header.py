@@ -9,8 +9,8 @@ from fnmatch import fnmatchcase
 
 from streameval.data.names import is_pattern, loosely
 from streameval.errors import InputError
+from streameval.limits import limits
 
-LONGEST_LINE = 4 << 20
 _DELIMITERS = ",;\t|"
 _LINES_SEARCHED = 100
 _NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?([eE][-+]?\d+)?")
@@ -43,7 +43,7 @@ def no_header(name: str, problem: str) -> InputError:
 
 def line_too_long(name: str) -> InputError:
     return InputError(
-        f"{name} has a line longer than the limit of {LONGEST_LINE >> 20} MiB. "
+        f"{name} has a line longer than the limit of {limits().csv_line_bytes >> 20} MiB. "
         "Look for a quote that is never closed, or convert the file to Parquet."
     )
 
@@ -127,10 +127,10 @@ def _first_lines(text: io.TextIOBase, name: str) -> list[str]:
     lines: list[str] = []
     size = 0
     while len(lines) < _LINES_SEARCHED and size < 1 << 18:
-        line = text.readline(LONGEST_LINE + 1)
+        line = text.readline(limits().csv_line_bytes + 1)
         if not line:
             break
-        if len(line) > LONGEST_LINE:
+        if len(line) > limits().csv_line_bytes:
             raise line_too_long(name)
         lines.append(line if lines else line.removeprefix("\ufeff"))
         size += len(line)

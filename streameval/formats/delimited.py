@@ -19,7 +19,6 @@ from streameval.data.raw import RawColumn, Untyped, text_buffers
 from streameval.errors import InputError, count_notice
 from streameval.formats.base import Format, Outline
 from streameval.formats.csv_header import (
-    LONGEST_LINE,
     Header,
     find_header,
     line_too_long,
@@ -28,6 +27,7 @@ from streameval.formats.csv_header import (
 from streameval.formats.csv_quoting import DoubledQuotes, Quoting, find_quoting
 from streameval.kernels.cells import ANY_TITLE, BLANK, OWN_TITLE, keep_filler
 from streameval.kernels.compile import Array
+from streameval.limits import limits
 from streameval.storage.locations import DataFile
 
 _CODECS = {"gz": "gzip", "bz2": "bz2", "zst": "zstd", "lz4": "lz4"}
@@ -139,7 +139,7 @@ class Delimited(Format):
                 stream,
                 pa.csv.ReadOptions(
                     column_names=names,
-                    block_size=LONGEST_LINE,
+                    block_size=limits().csv_line_bytes,
                     use_threads=False,
                 ),
                 pa.csv.ParseOptions(

@@ -6,15 +6,16 @@ from itertools import groupby
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from streameval.data.batch import Selection, batch_rows
+from streameval.data.batch import Selection
+from streameval.data.checking import batch_rows
 from streameval.data.raw import RawColumn
 from streameval.formats.base import Format, Outline
 from streameval.formats.parquet_sizes import RowSizes
+from streameval.limits import limits
 from streameval.storage.locations import DataFile
 
 _LOCAL_BUFFER = 1 << 20
 _REMOTE_BUFFER = 16 << 20  # A store answers a request of this size about as soon as a small one.
-_LARGEST_PREFETCH = 128 << 20
 
 
 class Parquet(Format):
@@ -42,7 +43,7 @@ class Parquet(Format):
         chunks = (footer.row_group(group).column(leaf) for group in groups for leaf in sizes.leaves)
         prefetch = (
             file.store is not None
-            and sum(chunk.total_compressed_size for chunk in chunks) <= _LARGEST_PREFETCH
+            and sum(chunk.total_compressed_size for chunk in chunks) <= limits().prefetch_bytes
         )
         buffer_size = (_REMOTE_BUFFER if file.store else _LOCAL_BUFFER) // (1 + len(names) // 16)
         widths = {

@@ -12,17 +12,19 @@ from typing import Any
 
 import numpy as np
 
-from streameval.data.batch import Batch, Selection, check
+from streameval.data.batch import Batch, Selection
+from streameval.data.checking import check, long_text_bytes
 from streameval.data.features import peek_width
 from streameval.data.raw import RawBatch, RawColumn, SparseRows, as_column, is_from
 from streameval.data.tables import check_indexes, check_lengths
 from streameval.errors import InputError, some_of, warn
-from streameval.inputs.dask_graphs import chunk_lengths, shared_graph
-from streameval.inputs.dataset import USUAL_PIECES, Layout, Mapper, Piece, Source, piece_size
+from streameval.inputs.dask_graphs import Upstream, chunk_lengths, shared_graph
+from streameval.inputs.dataset import USUAL_PIECES, DataSet, Mapper, Piece, Source, piece_size
 
 ORIGIN = "the data"
 _LABELS_PER_TASK = 32 << 20  # Bytes. Fewer are counted in less time than a task takes to set up.
 _FEWEST_PIECES = 6
+_Blocks = Mapping[str, list[list[Hashable]]]  # For each Dask column, its keys row by row.
 
 
 def is_lazy(values: object) -> bool:
@@ -81,12 +83,29 @@ class ArraySource(Source):
             if name not in self._lazy
         }
 
-    def cut(self, run: Mapper, largest_piece: int) -> Layout:
-        layout, blocks = self._lazy_layout()
+    def open(self, run: Mapper) -> DataSet:
+        upstream, blocks = self._shared_graph()
+        known = {name: chunk_lengths(values) for name, values in self._lazy.items()}
+        unknown = [row[0] for name in blocks if known[name] is None for row in blocks[name]]
+        measured = iter(run("measure-chunks", _rows_in, unknown, upstream) if unknown else ())
         starts = {
-            name: [0, *accumulate(lengths)]
-            for name, lengths in self._block_lengths(run, layout, blocks).items()
+            name: [0, *accumulate(known[name] or [next(measured) for _ in blocks[name]])]
+            for name in blocks
         }
+        pieces, values = self._cut(blocks, starts)
+        return DataSet(
+            self.selection,
+            pieces,
+            () if upstream is None else (upstream,),
+            values,
+            recomputed=bool(self._lazy),
+            passes_to_open=int(bool(unknown)),
+        )
+
+    def _cut(
+        self, blocks: _Blocks, starts: Mapping[str, list[int]]
+    ) -> tuple[tuple[Piece, ...], dict[Hashable, Any]]:
+        """The pieces, and the slices of the columns in memory that they need."""
         totals = {name: len(values) for name, values in self._eager.items()}
         totals |= {name: bounds[-1] for name, bounds in starts.items()}
         check_lengths(totals)
@@ -96,9 +115,10 @@ class ArraySource(Source):
             pieces = min(max(rows * row_bytes // _LABELS_PER_TASK, _FEWEST_PIECES), pieces)
         # Cutting at every chunk's edge lets a piece use whole chunks, with no rechunking.
         edges = {edge for bounds in starts.values() for edge in bounds}
-        step = max(piece_size(rows * row_bytes, largest_piece, pieces) // row_bytes, 1)
+        step = max(piece_size(rows * row_bytes, pieces=pieces) // row_bytes, 1)
         edges = edges or {*range(0, rows, step), rows}
-        token = uuid.uuid4().hex
+        token, found = uuid.uuid4().hex, []
+        slices: dict[Hashable, Any] = {}
         for start, stop in pairwise(sorted(edges)):
             needs: list[Hashable] = []
             cuts = {}
@@ -111,20 +131,20 @@ class ArraySource(Source):
                     start - bounds[block],
                 )
             for name, values in self._eager.items():
-                needs.append((f"in-memory-{token}", len(layout.data)))
-                layout.data[needs[-1]] = values[start:stop]
+                needs.append((f"in-memory-{token}", len(slices)))
+                slices[needs[-1]] = values[start:stop]
                 cuts[name] = 1, stop - start, 0
             size = (stop - start) * row_bytes
-            layout.pieces.append(
+            found.append(
                 _ArrayPiece(
                     rows=stop - start, size=size, needs=tuple(needs), first_row=start, cuts=cuts
                 )
             )
-        return layout
+        return tuple(found), slices
 
-    def _lazy_layout(self) -> tuple[Layout, dict[str, list[list[Hashable]]]]:
+    def _shared_graph(self) -> tuple[Upstream | None, _Blocks]:
         if not self._lazy:
-            return Layout([]), {}
+            return None, {}
         for name, values in self._lazy.items():
             if values.ndim not in (1, 2):
                 raise InputError(f"{name!r} must have one or two dimensions, not {values.ndim}.")
@@ -135,16 +155,7 @@ class ArraySource(Source):
                 "that was shuffled or merged. Unless that was sorted afterwards, its rows have no "
                 "fixed order. Keep all columns in one frame, or join them by a key."
             )
-        return Layout([], upstream, computed=True), dict(zip(self._lazy, blocks, strict=True))
-
-    def _block_lengths(
-        self, run: Mapper, layout: Layout, blocks: Mapping[str, list[list[Hashable]]]
-    ) -> dict[str, list[int]]:
-        known = {name: chunk_lengths(values) for name, values in self._lazy.items()}
-        keys = [row[0] for name in blocks if known[name] is None for row in blocks[name]]
-        layout.passes += bool(keys)
-        measured = iter(run("measure-chunks", _rows_in, keys, layout.upstream) if keys else ())
-        return {name: known[name] or [next(measured) for _ in blocks[name]] for name in blocks}
+        return upstream, dict(zip(self._lazy, blocks, strict=True))
 
     def _row_bytes(self) -> int:
         width = len(self.selection.labels)
@@ -153,4 +164,5 @@ class ArraySource(Source):
                 width += peek_width(self._eager[name])
             else:
                 width += int(np.nan_to_num(np.prod(self._lazy[name].shape[1:]), nan=1))
-        return 8 * width
+        labels = (self._eager[name] for name in self.selection.labels if name in self._eager)
+        return 8 * width + sum(map(long_text_bytes, labels))

@@ -1,18 +1,74 @@
-"""What every kind of input offers the engine."""
+"""A data set: named columns, cut into pieces that tasks can read."""
 
 from __future__ import annotations
 
+import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from streameval.data.batch import Batch, Selection
 from streameval.inputs.dask_graphs import Upstream
-from streameval.storage.locations import DataFile
+from streameval.limits import limits
 
-SMALLEST_PIECE = 4 << 20
 USUAL_PIECES = 48
+
+
+@dataclass(frozen=True, kw_only=True)
+class Piece(ABC):
+    """A stretch of rows that one task can read. It says where they are, and holds none of them."""
+
+    rows: int | None  # Known before reading, if the format says.
+    size: int  # About how many bytes its checked rows take.
+    needs: tuple[Hashable, ...] = ()  # Keys of the data set, whose values `read` is given.
+    own_numbering: bool = False  # Its rows are numbered within a file or partition, not overall.
+    indivisible: bool = False  # Its size is a guess, so it gets a task to itself and is not split.
+
+    @abstractmethod
+    def read(self, selection: Selection, *needed: Any) -> Iterator[Batch]: ...
+
+
+@dataclass(frozen=True, eq=False)
+class DataSet:
+    selection: Selection
+    pieces: tuple[Piece, ...]
+    # What the pieces need is either computed by the user's Dask tasks, or is in memory already.
+    upstreams: tuple[Upstream, ...] = ()
+    values: Mapping[Hashable, Any] = field(default_factory=dict)
+    repeatable: bool = True  # It can be read again.
+    portable: bool = True  # Its pieces can be read in another process, and several at once.
+    recomputed: bool = False  # Its rows are made anew for each read, and might differ.
+    # The input that its reads count as passes over. Rows that a pass has kept in memory have none.
+    origin: str | None = field(default_factory=lambda: uuid.uuid4().hex)
+    passes_to_open: int = 0
+
+    @property
+    def size(self) -> int:
+        return sum(piece.size for piece in self.pieces)
+
+    @property
+    def rows(self) -> int | None:
+        return total_rows([piece.rows for piece in self.pieces])
+
+    @classmethod
+    def held(
+        cls, selection: Selection, handles: Sequence[Any], rows: Sequence[int], size: int
+    ) -> DataSet:
+        """Lists of checked batches that an earlier graph has left in memory, and their lengths."""
+        row_bytes, token = size / max(sum(rows), 1), uuid.uuid4().hex
+        keys = [(f"held-{token}", index) for index in range(len(handles))]
+        pieces = tuple(
+            _HeldPiece(rows=count, size=int(count * row_bytes), needs=(key,), indivisible=True)
+            for key, count in zip(keys, rows, strict=True)
+        )
+        return cls(selection, pieces, values=dict(zip(keys, handles, strict=True)), origin=None)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _HeldPiece(Piece):
+    def read(self, selection: Selection, *needed: Any) -> Iterator[Batch]:
+        return iter(needed[0])
 
 
 class Mapper(Protocol):
@@ -26,45 +82,25 @@ class Mapper(Protocol):
         """Apply a function to items in parallel. With ``upstream``, they are keys of its tasks."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Piece(ABC):
-    """A stretch of the input that one task can read. It names its data and holds none."""
-
-    rows: int | None  # Known before reading, where the format says.
-    size: int  # About how many bytes its checked rows take.
-    needs: tuple[Hashable, ...] = ()  # Keys of the Dask graph, whose values `read` is given.
-    own_numbering: bool = False  # Its rows are numbered within a file or partition, not overall.
-    whole: bool = False  # Its size is a guess: give it a task of its own, and never split it.
-
-    @abstractmethod
-    def read(self, selection: Selection, *needed: Any) -> Iterator[Batch]: ...
-
-
-@dataclass
-class Layout:
-    """An input, cut into pieces."""
-
-    pieces: list[Piece]
-    upstream: Upstream | None = None  # Makes what the pieces need.
-    data: dict[Any, Any] = field(default_factory=dict)  # What they need that is already in memory.
-    computed: bool = False  # Its rows are made anew for each read, and might differ.
-    passes: int = 0  # The reads it took to find this out.
-
-
 class Source(ABC):
-    """An input whose columns are known."""
+    """The adapter for one kind of input. It knows its columns before any task has run."""
 
     selection: Selection
     title = "data in memory"  # Safe to show.
-    files: Sequence[DataFile] = ()
-    repeatable = True  # Whether it can be read again.
-    portable = True  # Whether its pieces can be read in another process, and several at once.
+    paths: Sequence[str] = ()  # The files that it reads.
+    repeatable = True
+    portable = True
 
     @abstractmethod
-    def cut(self, run: Mapper, largest_piece: int) -> Layout:
-        """Check what can be checked without reading the rows, and list the pieces."""
+    def open(self, run: Mapper) -> DataSet:
+        """Check what can be checked without reading the rows, and cut them into pieces."""
 
 
-def piece_size(total: int, largest: int, pieces: int = USUAL_PIECES) -> int:
+def total_rows(counts: Sequence[int | None]) -> int | None:
+    return None if None in counts else sum(count or 0 for count in counts)
+
+
+def piece_size(total: int, largest: int | None = None, pieces: int = USUAL_PIECES) -> int:
     """Enough pieces to balance, each worth a task. The data alone decides, never the workers."""
-    return min(max(total // pieces, SMALLEST_PIECE), largest)
+    largest = largest or min(limits().largest_piece_bytes, limits().task_bytes)
+    return min(max(total // pieces, limits().smallest_piece_bytes), largest)

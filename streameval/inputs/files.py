@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from streameval.data.batch import Batch, Selection, check, locating
+from streameval.data.batch import Batch, Selection
+from streameval.data.checking import check, locating
 from streameval.data.features import check_feature_type
 from streameval.data.label_column import kind_of_type
 from streameval.data.names import find_column, loosely, no_such_column, resolve
@@ -17,7 +18,7 @@ from streameval.formats.base import Format, Outline
 from streameval.formats.delimited import Delimited
 from streameval.formats.ipc import Ipc
 from streameval.formats.parquet import Parquet
-from streameval.inputs.dataset import Layout, Mapper, Piece, Source, piece_size
+from streameval.inputs.dataset import DataSet, Mapper, Piece, Source, piece_size
 from streameval.storage.listing import IPC, PARQUET, list_files
 from streameval.storage.locations import DataFile, without_secrets
 
@@ -26,11 +27,17 @@ _FOOTERS_PER_TASK = 64
 
 @dataclass(frozen=True)
 class FileOptions:
-    storage_options: Mapping[str, Any]
-    text: Delimited
+    storage_options: Mapping[str, Any] | None = None
+    delimiter: str | None = None
+    encoding: str = "utf-8"
+
+    def __post_init__(self) -> None:
+        Delimited(self.delimiter, self.encoding)  # It checks them.
 
     def format_of(self, file: DataFile) -> Format:
-        return {PARQUET: Parquet(), IPC: Ipc()}.get(file.format, self.text)
+        return {PARQUET: Parquet(), IPC: Ipc()}.get(file.format) or Delimited(
+            self.delimiter, self.encoding
+        )
 
 
 @dataclass(frozen=True)
@@ -74,34 +81,36 @@ class FilePiece(Piece):
 
 class FileSource(Source):
     def __init__(self, files: Sequence[DataFile], wanted: Selection, options: FileOptions) -> None:
-        self.files = files
+        self._files, self.paths = files, [file.path for file in files]
         self._wanted, self._options = wanted, options
         self.selection = select_among(files, options, wanted)
 
     @classmethod
     def find(cls, paths: Sequence[str], wanted: Selection, options: FileOptions) -> FileSource:
-        listing = list_files(paths, options.storage_options, watching=False)
+        listing = list_files(paths, options.storage_options or {}, watching=False)
         for message in listing.warnings():
             warn(message)
         source = cls(listing.files, wanted, options)
         source.title = ", ".join(map(without_secrets, paths))
         return source
 
-    def cut(self, run: Mapper, largest_piece: int) -> Layout:
-        files = self.files
+    def open(self, run: Mapper) -> DataSet:
+        files = self._files
         step = min(_FOOTERS_PER_TASK, max(len(files) // 8, 1 if files[0].store else 16))
-        inspect = partial(_read_footers, self._options.text, self._wanted, self.selection)
+        options = replace(self._options, storage_options=None)  # Each file has its own store.
+        inspect = partial(_read_footers, options, self._wanted, self.selection)
         bundles = [files[start : start + step] for start in range(0, len(files), step)]
         footers = [footer for found in run("check-footers", inspect, bundles) for footer in found]
         _check_kinds(files, footers)
         total = sum(sum(footer.groups or []) * footer.row_bytes for footer in footers)
-        target = piece_size(total, largest_piece)
-        return Layout(
-            [
+        target = piece_size(total)
+        return DataSet(
+            self.selection,
+            tuple(
                 piece
                 for number, (file, footer) in enumerate(zip(files, footers, strict=True))
                 for piece in cut_file(file, self._options.format_of(file), footer, target, number)
-            ]
+            ),
         )
 
 
@@ -156,9 +165,8 @@ def _resolve(file: DataFile, outline: Outline, wanted: Selection) -> Selection:
 
 
 def _read_footers(
-    text: Delimited, wanted: Selection, selection: Selection, files: Sequence[DataFile]
+    options: FileOptions, wanted: Selection, selection: Selection, files: Sequence[DataFile]
 ) -> list[Footer]:
-    options = FileOptions({}, text)
     return [read_footer(file, options.format_of(file), wanted, selection) for file in files]
 
 
@@ -200,9 +208,9 @@ def _check_kinds(files: Sequence[DataFile], footers: Sequence[Footer]) -> None:
     first_seen: dict[str, tuple[str, DataFile]] = {}
     for file, footer in zip(files, footers, strict=True):
         for name, kind in footer.kinds.items():
-            expected, witness = first_seen.setdefault(name, (kind, file))
+            expected, example = first_seen.setdefault(name, (kind, file))
             if kind != expected:
                 raise InputError(
-                    f"Column {name!r} holds {expected} in {witness.name} but {kind} in "
+                    f"Column {name!r} holds {expected} in {example.name} but {kind} in "
                     f"{file.name}, so equal-looking labels would not match. Rewrite one of them."
                 )

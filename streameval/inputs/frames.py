@@ -4,18 +4,20 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from streameval.data.batch import Batch, Selection, check
+from streameval.data.batch import Batch, Selection
+from streameval.data.checking import check
 from streameval.data.raw import RawBatch
 from streameval.data.tables import raw_columns
 from streameval.inputs.dask_graphs import shared_graph
-from streameval.inputs.dataset import Layout, Mapper, Piece, Source
+from streameval.inputs.dataset import DataSet, Mapper, Piece, Source
+from streameval.limits import limits
 
 
 @dataclass(frozen=True, kw_only=True)
 class _Partition(Piece):
     number: int
     own_numbering: bool = True
-    whole: bool = True
+    indivisible: bool = True
 
     def read(self, selection: Selection, *needed: Any) -> Iterator[Batch]:
         origin = f"partition {self.number}"
@@ -31,10 +33,11 @@ class FrameSource(Source):
         # Projecting first lets Dask read only these columns from storage.
         self._frame = frame[[name for name in frame.columns if str(name) in selection.columns]]
 
-    def cut(self, run: Mapper, largest_piece: int) -> Layout:
+    def open(self, run: Mapper) -> DataSet:
         upstream, (keys,) = shared_graph([self._frame])
-        pieces: list[Piece] = [
-            _Partition(rows=None, size=largest_piece, needs=tuple(row), number=number)
+        size = limits().largest_piece_bytes
+        pieces = tuple(
+            _Partition(rows=None, size=size, needs=tuple(row), number=number)
             for number, row in enumerate(keys)
-        ]
-        return Layout(pieces, upstream, computed=True)
+        )
+        return DataSet(self.selection, pieces, (upstream,), recomputed=True)

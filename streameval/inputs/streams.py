@@ -9,12 +9,14 @@ from typing import Any
 
 import pyarrow as pa
 
-from streameval.data.batch import Batch, Selection, check
+from streameval.data.batch import Batch, Selection
+from streameval.data.checking import check
 from streameval.data.names import resolve
 from streameval.data.raw import RawBatch, is_from
 from streameval.data.tables import as_table, column_names, raw_columns
 from streameval.errors import InputError
-from streameval.inputs.dataset import Layout, Mapper, Piece, Source
+from streameval.inputs.dataset import DataSet, Mapper, Piece, Source
+from streameval.limits import limits
 
 ORIGIN = "the stream"
 
@@ -53,9 +55,10 @@ class StreamSource(Source):
             names = column_names(as_table(first, "A batch"))
         self.selection = resolve(wanted, names, "The stream", loose=False)
 
-    def cut(self, run: Mapper, largest_piece: int) -> Layout:
-        piece = _Stream(rows=None, size=largest_piece, whole=True, tables=self._tables)
-        return Layout([piece], computed=self.repeatable)
+    def open(self, run: Mapper) -> DataSet:
+        size, again = limits().largest_piece_bytes, self.repeatable
+        piece = _Stream(rows=None, size=size, indivisible=True, tables=self._tables)
+        return DataSet(self.selection, (piece,), repeatable=again, portable=False, recomputed=again)
 
     def _tables(self) -> Iterable[Any]:
         data, columns = self._data, self.selection.columns

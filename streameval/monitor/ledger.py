@@ -1,6 +1,6 @@
 """A watcher's memory: which files it has counted, and what they added up to.
 
-It is one SQLite database, so a file's share and the totals that include it commit together or not
+It is one SQLite database, so a file's summary and the totals that include it commit together or not
 at all, whenever the process dies or the disk fills. docs/format.md specifies it.
 """
 
@@ -189,7 +189,7 @@ class Ledger:
             self._execute("REPLACE INTO facts VALUES (?, ?)", (name, json.dumps(value)))
 
     def count(self, name: str, stamp: str, late_before: int, state: bytes) -> None:
-        """Record a file's share, in place of an earlier one unless that was deleted and kept."""
+        """Record a file's summary, in place of an earlier one unless that was deleted and kept."""
         if name in self.entries and self.entries[name].gone:
             self._execute("UPDATE files SET name = NULL WHERE id = ?", (self.entries[name].id,))
         elif name in self.entries:
@@ -215,8 +215,8 @@ class Ledger:
         self._execute("DELETE FROM files WHERE id = ?", (entry.id,))
         self._execute("DELETE FROM shares WHERE id = ?", (entry.id,))
 
-    def shares(self, without: int = 0) -> Iterator[WindowedSummary]:
-        # The join makes a lost share count as damage, where it would otherwise be left out.
+    def summaries(self, without: int = 0) -> Iterator[WindowedSummary]:
+        # The join makes a lost summary count as damage, where it would otherwise be left out.
         query = "SELECT state FROM files LEFT JOIN shares USING (id) WHERE id != ? ORDER BY id"
         for (state,) in self._execute(query, (without,)):
             yield WindowedSummary.restored(Saved.from_bytes(state, self._name))

@@ -7,11 +7,11 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from streameval.api.accumulators import Accumulator, Contingency, Moments
-from streameval.api.report import Report
-from streameval.api.summaries import one_pass_scores, report_of
+from streameval.api.report import Report, report_of
 from streameval.errors import InputError
 from streameval.monitor.monitor import Monitor
 from streameval.outputs.saved import Saved
+from streameval.results.scoring import Scoring
 from streameval.scores.table import Settings
 from streameval.statistics.summary import Summary
 
@@ -30,10 +30,9 @@ class State(Accumulator):
         beta: float = 1.0,
     ) -> Report:
         """The one-pass scores, or those named."""
-        definitions = one_pass_scores(self._summary.spec, metrics)
-        return report_of(
-            self._summary, definitions, Settings(average_method, beta), details=details
-        )
+        settings = Settings(average_method, beta)
+        scoring = Scoring.one_pass(self._summary.spec, metrics, settings, details)
+        return report_of(self._summary, scoring)
 
 
 def load(path: str | os.PathLike[str]) -> Any:

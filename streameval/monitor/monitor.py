@@ -11,7 +11,8 @@ from typing import Any
 from streameval.api.accumulators import Accumulator
 from streameval.api.report import Report
 from streameval.api.window import Window
-from streameval.data.batch import Selection, check
+from streameval.data.batch import Selection
+from streameval.data.checking import check
 from streameval.data.raw import RawBatch
 from streameval.data.tables import as_table, raw_columns
 from streameval.errors import InputError
@@ -88,7 +89,9 @@ class Monitor:
         self._batches = 0
 
     def __repr__(self) -> str:
-        return f"<Monitor of {self._timeline.share.total.rows:,} rows in {self._batches:,} batches>"
+        return (
+            f"<Monitor of {self._timeline.windowed.total.rows:,} rows in {self._batches:,} batches>"
+        )
 
     def update(self, batch: Any, batch_id: Any = None) -> None:
         """Add a data frame, an Arrow batch or a dict of arrays.
@@ -105,13 +108,13 @@ class Monitor:
             timeline = Timeline(SummarySpec.of(selection, timeline.spec.policy), timeline.config)
         raw = RawBatch(_ORIGIN, 0, raw_columns(table, selection.columns, "The batch"))
         if len(raw):
-            share = run_fold(
+            summary = run_fold(
                 check(raw, selection), SplitByTime(timeline.spec, windowing, timeline.horizon)
             )
             if windowing is not None and windowing.time is None:
-                share.panes = {self._batches - self._batches % windowing.pane: share.total}
-                share.latest = share.latest_past = self._batches + 1
-            timeline.add(share)
+                summary.panes = {self._batches - self._batches % windowing.pane: summary.total}
+                summary.latest = summary.latest_past = self._batches + 1
+            timeline.add(summary)
             timeline.expire()
             self._timeline, self._batches = timeline, self._batches + 1
         if batch_id is not None:
@@ -148,7 +151,7 @@ class Monitor:
 
     def _saved(self) -> Saved:
         timeline, config = self._timeline, self._timeline.config
-        return timeline.share.saved(
+        return timeline.windowed.saved(
             "monitor",
             [] if config.baseline is None else [config.baseline],
             windowing=config.windowing and asdict(config.windowing),
@@ -164,18 +167,18 @@ class Monitor:
 
     @classmethod
     def _restored(cls, saved: Saved) -> Monitor:
-        details, share = saved.details, WindowedSummary.restored(saved)
+        details, summary = saved.details, WindowedSummary.restored(saved)
         config = MonitorConfig(
             details["windowing"] and Windowing(**details["windowing"]),
             details["metrics"],
             Settings(**details["settings"]),
             Thresholds(**details["thresholds"]),
-            saved.summaries[-1] if len(saved.summaries) > 1 + len(share.panes) else None,
+            saved.summaries[-1] if len(saved.summaries) > 1 + len(summary.panes) else None,
             details["min_rows"],
         )
         monitor = cls.__new__(cls)
-        monitor._start(share.total.spec, config)
-        monitor._timeline.restart(share)
+        monitor._start(summary.total.spec, config)
+        monitor._timeline.restart(summary)
         monitor._timeline.horizon, monitor._timeline.last_arrival = (
             details["horizon"],
             details["last_arrival"],
@@ -201,7 +204,7 @@ def baseline_summary(baseline: Any) -> Summary | None:
     if isinstance(baseline, str | os.PathLike):
         return Saved.read(baseline).summaries[0]
     if isinstance(baseline, Monitor):
-        return Summary.merged([baseline._timeline.share.total])
+        return Summary.merged([baseline._timeline.windowed.total])
     if isinstance(baseline, Accumulator):
         return Summary.merged([baseline._summary])
     raise InputError(

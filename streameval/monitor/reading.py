@@ -15,13 +15,13 @@ from streameval.execution.folds import run_fold
 from streameval.execution.graph import Graph
 from streameval.execution.progress import Meter
 from streameval.execution.runner import Runner
-from streameval.execution.tasks import Part
+from streameval.execution.tasks import ReadTask
 from streameval.inputs.files import FileOptions, FilePiece, cut_file, read_footer
+from streameval.limits import limits
 from streameval.monitor.windowed import SplitByTime, WindowedSummary
 from streameval.storage.listing import IPC, PARQUET
 from streameval.storage.locations import DataFile
 
-_PIECE_BYTES = 64 << 20
 _BRACKETS = {PARQUET: b"PAR1", IPC: b"ARROW1"}  # A finished file starts and ends with these.
 
 
@@ -79,8 +79,8 @@ def summarize_files(
         ]
         computed = runner.compute(graph, tasks) if tasks else []
     warn_of(sum((notices for _, notices in computed), Counter[str]()))
-    results = (share for share, _ in computed)
-    shares = []
+    results = (summary for summary, _ in computed)
+    summaries = []
     for cut, found, fold in zip(cuts, pieces, folds, strict=True):
         parts = (
             [cut]
@@ -88,27 +88,31 @@ def summarize_files(
             else list(islice(results, len(found))) or [fold.start()]
         )
         problems = [part for part in parts if isinstance(part, Problem)]
-        shares.append(
+        summaries.append(
             problems[0]
             if problems
             else parts[0]
             if len(parts) == 1
             else attempt(WindowedSummary.merged, parts)
         )
-    return shares
+    return summaries
 
 
 def _cut(
     wanted: Selection, selection: Selection, options: FileOptions, file: DataFile
 ) -> list[FilePiece]:
     format = options.format_of(file)
-    return list(cut_file(file, format, read_footer(file, format, wanted, selection), _PIECE_BYTES))
+    return list(
+        cut_file(
+            file, format, read_footer(file, format, wanted, selection), limits().largest_piece_bytes
+        )
+    )
 
 
 def _summarize(
     piece: FilePiece, selection: Selection, fold: SplitByTime, meter: Meter
 ) -> tuple[WindowedSummary | Problem, Counter[str]]:
-    """The notices travel with the share, since a worker's warnings reach only its own log."""
+    """The notices travel with the summary, since a worker's warnings reach only its own log."""
     with collecting_notices() as notices:
-        share = attempt(run_fold, Part((piece,)).read(selection, False, meter, ()), fold)
-    return share, notices
+        summary = attempt(run_fold, ReadTask((piece,)).read(selection, meter, ()), fold)
+    return summary, notices

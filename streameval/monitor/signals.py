@@ -13,8 +13,9 @@ from streameval.errors import InputError, some_of
 from streameval.kernels.compile import Array
 from streameval.scores.score import Score
 from streameval.statistics.clustering import Clustering
-from streameval.statistics.policy import KEPT, SINGLETON, Policy
-from streameval.statistics.summary import Summary, SummarySpec
+from streameval.statistics.contingency import PRED, TRUE
+from streameval.statistics.policy import SINGLETON, Policy
+from streameval.statistics.summary import Kind, Summary, SummarySpec
 
 
 @dataclass(frozen=True)
@@ -25,17 +26,15 @@ class Snapshot:
     clustering: Clustering | None
 
     @classmethod
-    def of(cls, summary: Summary, column: int, policy: Policy) -> Snapshot:
-        cells = summary.tables[column].cells()
-        true, pred = (
-            policy.fates(labels, true=side == 0) for side, labels in enumerate(cells.labels)
-        )
+    def of(cls, summary: Summary, pred: str, policy: Policy) -> Snapshot:
+        cells = summary.table(pred).cells()
+        fates = (policy.fates(cells.labels[side], true=side == TRUE) for side in (TRUE, PRED))
         # The singletons made of noise count together, since none of them recurs.
-        scored = cells.take(
-            np.flatnonzero((true <= SINGLETON) & ((pred == KEPT) | (pred == SINGLETON)))
-        )
-        clustering = Clustering.of(summary.moments[column], policy) if summary.moments else None
-        return cls(Rows(scored.labels[1:], scored.counts).combined(), clustering)
+        scored = cells.take(np.flatnonzero(np.maximum(*fates) <= SINGLETON))
+        clustering = None
+        if (moments := summary.cluster_moments(pred)) is not None:
+            clustering = Clustering.of(moments, policy, summary.spec.statistic(Kind.MOMENTS, pred))
+        return cls(scored.select([PRED]).combined(), clustering)
 
 
 def baseline_snapshots(baseline: Summary, spec: SummarySpec) -> list[Snapshot]:
@@ -51,7 +50,7 @@ def baseline_snapshots(baseline: Summary, spec: SummarySpec) -> list[Snapshot]:
         raise InputError(
             f"The baseline's features are {some_of(features)}, not {some_of(spec.features)}."
         )
-    columns = [names.index(pred) if len(names) > 1 else 0 for pred in spec.pred]
+    columns = [pred if len(names) > 1 else names[0] for pred in spec.pred]
     return [Snapshot.of(baseline, column, spec.policy) for column in columns]
 
 
@@ -59,7 +58,7 @@ def size_drift(now: Snapshot, before: Snapshot) -> Score:
     """The Jensen-Shannon distance of the clusters' shares of the rows, in bits: 0 to 1."""
     if not len(now.sizes) or not len(before.sizes):
         return Score(None, note="There are no rows to compare.")
-    groups, firsts = Labels.concat([now.sizes.labels[0], before.sizes.labels[0]]).group()
+    groups, firsts = Labels.concat([now.sizes.labels[PRED], before.sizes.labels[PRED]]).group()
     p, q = (
         np.bincount(codes, sizes.weights / sizes.weights.sum(), len(firsts))
         for codes, sizes in zip(

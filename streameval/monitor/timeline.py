@@ -9,8 +9,7 @@ from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any
 
-from streameval.api.report import Report
-from streameval.api.summaries import one_pass_scores, report_of
+from streameval.api.report import Report, report_of
 from streameval.api.window import Window
 from streameval.data.names import is_pattern
 from streameval.errors import InputError, warn
@@ -19,6 +18,7 @@ from streameval.monitor.signals import Snapshot
 from streameval.monitor.windowed import NEVER, WindowedSummary
 from streameval.monitor.windowing import Windowing
 from streameval.results.result import Result
+from streameval.results.scoring import Scoring
 from streameval.results.thresholds import COUNTS, Alert, Thresholds
 from streameval.scores.score import Score
 from streameval.scores.table import Settings
@@ -69,7 +69,7 @@ class MonitorConfig:
 class Timeline:
     def __init__(self, spec: SummarySpec, config: MonitorConfig) -> None:
         self.spec, self.config = spec, config
-        self.share = WindowedSummary(Summary(spec))
+        self.windowed = WindowedSummary(Summary(spec))
         self.horizon = NEVER  # Panes before it have been let go, so rows before it are late.
         self.last_arrival = time.time()
         self.files = 0
@@ -78,10 +78,13 @@ class Timeline:
         asked = config.thresholds.with_their_scores(config.metrics)
         # Labels alone still give the signals.
         scorable = spec.true is not None or spec.features or asked != ["default"]
-        self._scores = one_pass_scores(spec, asked) if scorable else []
-        self._window_scores = (
-            one_pass_scores(spec, [*asked, "explained_variance"]) if spec.features else self._scores
+        settings = config.settings
+        self._scoring = (
+            Scoring.one_pass(spec, asked, settings) if scorable else Scoring([], settings)
         )
+        self._window_scoring = self._scoring
+        if spec.features:
+            self._window_scoring = Scoring.one_pass(spec, [*asked, "explained_variance"], settings)
         # Patterns stand for names that are not known until the first rows come.
         if config.baseline is not None and not any(map(is_pattern, spec.pred + spec.features)):
             self._baseline()
@@ -89,39 +92,41 @@ class Timeline:
 
     @property
     def position(self) -> int:
-        share = self.share
-        return share.latest_past if share.latest_past > NEVER else share.latest
+        windowed = self.windowed
+        return windowed.latest_past if windowed.latest_past > NEVER else windowed.latest
 
     @property
     def idle_seconds(self) -> float:
         return max(time.time() - self.last_arrival, 0.0)
 
-    def add(self, share: WindowedSummary) -> None:
-        self.share.merge(share, self.horizon)
-        if share.total.rows or share.total.excluded.late:
+    def add(self, windowed: WindowedSummary) -> None:
+        self.windowed.merge(windowed, self.horizon)
+        if windowed.total.rows or windowed.total.excluded.late:
             self.last_arrival = time.time()
-        if share.latest > share.latest_past:
+        if windowed.latest > windowed.latest_past:
             warn("Some times lie over a day in the future. They close and expire no other window.")
         if (windowing := self.config.windowing) is not None:
-            for start in windowing.starts(share.panes, self.horizon, 2**63):
+            for start in windowing.starts(windowed.panes, self.horizon, 2**63):
                 self._windows.pop(start, None)
 
-    def restart(self, share: WindowedSummary) -> None:
-        self.share, self._windows = share, {}
+    def restart(self, windowed: WindowedSummary) -> None:
+        self.windowed, self._windows = windowed, {}
 
     def expire(self) -> None:
         """Let go of the panes that retention no longer covers."""
-        if (windowing := self.config.windowing) is None or self.share.latest_past == NEVER:
+        if (windowing := self.config.windowing) is None or self.windowed.latest_past == NEVER:
             return
-        horizon = windowing.horizon(self.share.latest_past)
+        horizon = windowing.horizon(self.windowed.latest_past)
         if horizon > self.horizon:
             self.horizon = horizon
-            self.share.panes = {at: pane for at, pane in self.share.panes.items() if at >= horizon}
+            self.windowed.panes = {
+                at: pane for at, pane in self.windowed.panes.items() if at >= horizon
+            }
             self._windows = {at: window for at, window in self._windows.items() if at >= horizon}
 
     def report(self, details: bool = False) -> Report:
-        total, settings = self.share.total, self.config.settings
-        report = report_of(total, self._scores, settings, files=self.files, details=details)
+        total = self.windowed.total
+        report = report_of(total, replace(self._scoring, details=details), self.files)
         if self.config.baseline is None or not total.rows:
             return report
         return replace(
@@ -139,7 +144,7 @@ class Timeline:
         """What thresholds apply to: the latest closed window with enough rows, or all rows."""
         windowing, least = self.config.windowing, self.config.min_rows
         if windowing is None:
-            return self.report() if self.share.total.rows >= max(least, 1) else None
+            return self.report() if self.windowed.total.rows >= max(least, 1) else None
         starts = self._starts()
         for index, start in reversed(list(enumerate(starts))):
             if start + windowing.width <= self.position and self._is_large(start):
@@ -158,7 +163,7 @@ class Timeline:
         return (
             []
             if windowing is None
-            else windowing.starts(self.share.panes, self.horizon, self.position)
+            else windowing.starts(self.windowed.panes, self.horizon, self.position)
         )
 
     def _baseline(self) -> list[Snapshot] | None:
@@ -166,20 +171,18 @@ class Timeline:
         return None if baseline is None else signals.baseline_snapshots(baseline, self.spec)
 
     def _snapshots(self, summary: Summary) -> list[Snapshot]:
-        return [
-            Snapshot.of(summary, column, self.spec.policy) for column in range(len(summary.tables))
-        ]
+        return [Snapshot.of(summary, pred, self.spec.policy) for pred in self.spec.pred]
 
     def _summarized(self, start: int) -> tuple[Report, list[Snapshot]]:
         """Panes are only ever merged: subtracting one would leave its rounding behind."""
         assert self.config.windowing is not None
         if start not in self._windows:
-            panes = sorted(self.share.panes)
+            panes = sorted(self.windowed.panes)
             inside = panes[
                 bisect_left(panes, start) : bisect_left(panes, start + self.config.windowing.width)
             ]
-            summary = Summary.merged((self.share.panes[at] for at in inside), self.spec)
-            report = report_of(summary, self._window_scores, self.config.settings)
+            summary = Summary.merged((self.windowed.panes[at] for at in inside), self.spec)
+            report = report_of(summary, self._window_scoring)
             self._windows[start] = report, self._snapshots(summary)
         return self._windows[start]
 

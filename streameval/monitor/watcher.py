@@ -11,6 +11,7 @@ from typing import Any
 from streameval.errors import InputError, some_of, warn
 from streameval.execution.runner import Runner
 from streameval.inputs.files import FileOptions, select_in
+from streameval.limits import limits
 from streameval.monitor.ledger import Ledger
 from streameval.monitor.monitor import selection_for
 from streameval.monitor.reading import Problem, attempt, diagnosed, summarize_files
@@ -20,10 +21,6 @@ from streameval.outputs.saved import spec_to_json
 from streameval.statistics.summary import Summary, SummarySpec
 from streameval.storage.listing import list_files
 from streameval.storage.locations import DataFile
-
-_FILES_PER_COMMIT = 64
-_BYTES_PER_COMMIT = 4 << 30
-_PATIENCE = 600  # Seconds that a file may lie unfinished, or refused, before it is looked at anew.
 
 
 @dataclass
@@ -85,7 +82,7 @@ class Watcher:
 
     def list_files(self) -> list[DataFile]:
         listing = list_files(
-            self._folder.paths, self._folder.options.storage_options, watching=True
+            self._folder.paths, self._folder.options.storage_options or {}, watching=True
         )
         own = {
             spell(path)
@@ -145,7 +142,7 @@ class Watcher:
         for file in files:
             stamp, when, problem = self._refused.get(file.name, ("", 0.0, Problem("")))
             lasting = not (problem.unfinished or problem.transient)
-            if stamp == file.stamp and lasting and time.time() - when < _PATIENCE:
+            if stamp == file.stamp and lasting and time.time() - when < limits().patience_seconds:
                 problems.append((file, problem))
             elif not self._settled and isinstance(
                 found := attempt(self._settle_columns, file), Problem
@@ -171,25 +168,27 @@ class Watcher:
         windowing = timeline.config.windowing
         folds = [SplitByTime(timeline.spec, windowing, self._late_before(file)) for file in files]
         selection = selection_for(timeline.spec, windowing)
-        shares = summarize_files(
+        summaries = summarize_files(
             self._runner, files, folds, self._wanted, selection, self._folder.options
         )
         changed: set[int] = set()
-        for file, fold, share in zip(files, folds, shares, strict=True):
-            problem = share if isinstance(share, Problem) else attempt(self._accept, file, share)
-            if isinstance(share, WindowedSummary) and problem is None:
+        for file, fold, summary in zip(files, folds, summaries, strict=True):
+            problem = (
+                summary if isinstance(summary, Problem) else attempt(self._accept, file, summary)
+            )
+            if isinstance(summary, WindowedSummary) and problem is None:
                 stale |= self._was_counted(file)
                 ledger.count(
-                    file.identity, file.stamp, fold.late_before, share.saved("share").to_bytes()
+                    file.identity, file.stamp, fold.late_before, summary.saved("share").to_bytes()
                 )
-                changed.update(share.panes)
+                changed.update(summary.panes)
                 timeline.files += 1
                 outcome.changed = True
             else:
                 problems.append((file, diagnosed(file, problem)))
                 self._refused[file.name] = file.stamp, time.time(), problems[-1][1]
         if outcome.changed and not stale:  # Stale totals wait for the round's last commit.
-            ledger.write_totals(timeline.share, changed)
+            ledger.write_totals(timeline.windowed, changed)
             self._commit()
         return stale
 
@@ -203,30 +202,31 @@ class Watcher:
     def _was_counted(self, file: DataFile) -> bool:
         return file.identity in self._ledger.stamps
 
-    def _accept(self, file: DataFile, share: WindowedSummary) -> None:
+    def _accept(self, file: DataFile, summary: WindowedSummary) -> None:
         try:
-            self.timeline.add(share)
+            self.timeline.add(summary)
         except InputError:
             if not self._was_counted(file):
                 raise
-            # It may clash with nothing but its own earlier share, which kept the others out too.
+            # A rewritten file may conflict only with its old version. Rebuild the totals without
+            # that version, and retry, also the files that were refused because of it.
             others = self._totals(without=self._ledger.entries[file.identity].id)
-            others.total.check_merge(share.total)
+            others.total.check_merge(summary.total)
             self.timeline.restart(others)
-            self.timeline.add(share)
+            self.timeline.add(summary)
             self._refused.clear()
 
     def _totals(self, without: int = 0) -> WindowedSummary:
-        """A share cannot be subtracted exactly, so the others are merged afresh."""
+        """A summary cannot be subtracted exactly, so the others are merged afresh."""
         totals = WindowedSummary(Summary(self.timeline.spec))
-        for share in self._ledger.shares(without):
-            totals.merge(share, self.timeline.horizon)
+        for summary in self._ledger.summaries(without):
+            totals.merge(summary, self.timeline.horizon)
         return totals
 
     def _add_up_again(self) -> None:
         self.timeline.restart(self._totals())
         self.timeline.files = self._ledger.count_files()
-        self._ledger.write_totals(self.timeline.share, None)
+        self._ledger.write_totals(self.timeline.windowed, None)
 
     def _explain(self, problems: list[tuple[DataFile, Problem]], outcome: Round) -> None:
         before: dict[str, Any] = self._ledger.facts.get("unfinished", {})
@@ -240,7 +240,9 @@ class Watcher:
                 outcome.failed = True
                 outcome.waiting.append(file.name)
                 self._warn_once(f"{file.name} waits for the next round. {problem.reason}")
-            elif problem.unfinished and not (still and time.time() - since > _PATIENCE):
+            elif problem.unfinished and not (
+                still and time.time() - since > limits().patience_seconds
+            ):
                 outcome.waiting.append(file.name)
                 if still:
                     self._warn_once(f"{file.name} is still unreadable. It waits until it is whole.")
@@ -294,7 +296,10 @@ def _groups(files: Iterator[DataFile]) -> Iterator[list[DataFile]]:
     group: list[DataFile] = []
     for file in files:
         group.append(file)
-        if len(group) == _FILES_PER_COMMIT or sum(each.size for each in group) > _BYTES_PER_COMMIT:
+        if (
+            len(group) == limits().files_per_commit
+            or sum(each.size for each in group) > limits().bytes_per_commit
+        ):
             yield group
             group = []
     if group:

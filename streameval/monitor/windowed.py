@@ -4,21 +4,24 @@ from __future__ import annotations
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from streameval.data.batch import Batch, locating
+from streameval.data.batch import Batch
+from streameval.data.checking import locating
+from streameval.data.label_column import LabelColumn
+from streameval.data.labels import Labels
 from streameval.data.raw import BadColumnError
 from streameval.data.times import NO_TIME, read_times
 from streameval.kernels.compile import Array
-from streameval.kernels.counting import by_cluster
 from streameval.monitor.windowing import Windowing
 from streameval.outputs.saved import Saved
 from streameval.statistics.summary import Excluded, Summary, SummarySpec
 
 NEVER = int(NO_TIME)
+_PANE = "\0pane"  # No column of a user has this name.
 _CLOCK_SKEW = 86400 * 10**6
 
 
@@ -30,10 +33,10 @@ class WindowedSummary:
     latest_past: int = NEVER  # Leaving out times in the future, which come of a wrong clock.
 
     @classmethod
-    def merged(cls, shares: Sequence[WindowedSummary]) -> WindowedSummary:
-        merged = cls(Summary(shares[0].total.spec))
-        for share in shares:
-            merged.merge(share)
+    def merged(cls, summaries: Sequence[WindowedSummary]) -> WindowedSummary:
+        merged = cls(Summary(summaries[0].total.spec))
+        for windowed in summaries:
+            merged.merge(windowed)
         return merged
 
     def merge(self, other: WindowedSummary, horizon: int = NEVER) -> None:
@@ -66,7 +69,7 @@ class WindowedSummary:
 
 @dataclass(frozen=True)
 class SplitByTime:
-    """A pass that makes a share. Rows before ``late_before`` are only counted."""
+    """A pass that makes a windowed summary. Rows before ``late_before`` are only counted."""
 
     spec: SummarySpec
     windowing: Windowing | None
@@ -75,34 +78,51 @@ class SplitByTime:
     def start(self) -> WindowedSummary:
         return WindowedSummary(Summary(self.spec))
 
-    def add(self, share: WindowedSummary, batch: Batch) -> None:
+    def add(self, windowed: WindowedSummary, batch: Batch) -> None:
         if self.windowing is None or self.windowing.time is None:
-            share.total.add(batch)
+            windowed.total.add(batch)
             return
         times = self._times(batch, self.windowing.time)
         untimed = int((times == NO_TIME).sum())
         rows = np.flatnonzero((times >= self.late_before) & (times != NO_TIME))
-        share.total.excluded += Excluded(
+        windowed.total.excluded += Excluded(
             missing_keys=untimed, late=batch.rows - len(rows) - untimed
         )
         if not len(rows):
             return
         if len(rows) < batch.rows:
             batch, times = batch.take(rows), times[rows]
-        share.total.add(batch)
-        share.latest = max(share.latest, int(times.max()))
+        windowed.total.add(batch)
+        windowed.latest = max(windowed.latest, int(times.max()))
         past = times <= time.time_ns() // 1000 + _CLOCK_SKEW
-        share.latest_past = int(times.max(where=past, initial=share.latest_past))
+        windowed.latest_past = int(times.max(where=past, initial=windowed.latest_past))
         # However the stream goes on, it keeps no pane before this.
-        horizon = self.windowing.horizon(share.latest_past) if share.latest_past > NEVER else NEVER
-        starts, codes = np.unique(times - times % self.windowing.pane, return_inverse=True)
-        bounds, order = by_cluster(codes, len(starts))
-        for index in range(int(starts.searchsorted(horizon)), len(starts)):
-            inside = (
-                batch if len(starts) == 1 else batch.take(order[bounds[index] : bounds[index + 1]])
+        horizon = (
+            self.windowing.horizon(windowed.latest_past) if windowed.latest_past > NEVER else NEVER
+        )
+        starts = times - times % self.windowing.pane
+        if len(kept := np.flatnonzero(starts >= horizon)):
+            self._add_to_panes(
+                windowed, batch if len(kept) == batch.rows else batch.take(kept), starts[kept]
             )
-            share.pane(int(starts[index])).add(inside)
-        share.panes = {start: pane for start, pane in share.panes.items() if start >= horizon}
+        windowed.panes = {start: pane for start, pane in windowed.panes.items() if start >= horizon}
+
+    def _add_to_panes(self, windowed: WindowedSummary, batch: Batch, starts: Array) -> None:
+        """A pane is a group of rows like any other, whose label is its start."""
+        if starts.min() == starts.max():
+            windowed.pane(int(starts[0])).add(batch)
+            return
+        grouped = Summary(
+            self.spec,
+            [each._replace(group=(_PANE, *each.group)) for each in self.spec.statistics()],
+        )
+        grouped.add(
+            replace(batch, labels=batch.labels | {_PANE: LabelColumn(Labels(starts), None)})
+        )
+        for start, pane in grouped.split(self.spec).items():
+            assert isinstance(start, int)
+            if windowed.panes.setdefault(start, pane) is not pane:
+                windowed.panes[start].merge(pane)
 
     def _times(self, batch: Batch, column: str) -> Array:
         with locating(batch.origin, column, batch.first_row):

@@ -154,32 +154,32 @@ def _write_summary(summary: Summary, blocks: list[pa.Table]) -> dict[str, Any]:
         "tables": [],
         "moments": [],
     }
-    for table in summary.tables:
+    for table in summary.tables.values():
         cells = table.cells()
-        columns = _label_columns("true", cells.labels[0]) | _label_columns("pred", cells.labels[1])
-        blocks.append(_block(columns | {"count": cells.weights}))
-        entry["tables"].append({"cells": len(cells), "kinds": table.kinds})
-    for moments in summary.moments:
-        labels, found = moments.clusters()
+        blocks.append(_block(_label_columns(cells) | {"count": cells.weights}))
+        entry["tables"].append({"cells": len(cells), "kinds": list(table.kinds.values())})
+    for moments in summary.moments.values():
+        keys, found = moments.clusters()
         bounds = np.arange(len(found) + 1) * moments.width
         means = {
             name: pa.LargeListArray.from_arrays(bounds, values.reshape(-1))
             for name, values in (("anchor", found.anchors), ("offset", found.offsets))
         }
         sums = {"count": found.counts, "squares": found.squares}
-        blocks.append(_block(_label_columns("pred", labels) | means | sums))
+        blocks.append(_block(_label_columns(keys) | means | sums))
         entry["moments"].append({"clusters": len(found), "width": moments.width})
     return entry
 
 
-def _label_columns(side: str, labels: Labels) -> dict[str, Any]:
-    tags, bounds, data = labels.unpack()
-    buffers = [None, pa.py_buffer(bounds), pa.py_buffer(data)]
-    return {
-        f"{side}_type": tags,
-        f"{side}_integer": np.where(tags < TEXT, labels.keys, 0),
-        f"{side}_bytes": pa.Array.from_buffers(pa.large_binary(), len(labels), buffers),
-    }
+def _label_columns(rows: Rows) -> dict[str, Any]:
+    columns: dict[str, Any] = {}
+    for name, labels in rows.labels.items():
+        tags, bounds, data = labels.unpack()
+        buffers = [None, pa.py_buffer(bounds), pa.py_buffer(data)]
+        columns[f"{name}_type"] = tags
+        columns[f"{name}_integer"] = np.where(tags < TEXT, labels.keys, 0)
+        columns[f"{name}_bytes"] = pa.Array.from_buffers(pa.large_binary(), len(labels), buffers)
+    return columns
 
 
 def _block(columns: dict[str, Any]) -> pa.Table:
@@ -208,14 +208,14 @@ class _Blocks:
 def _read_summary(entry: dict[str, Any], blocks: _Blocks, name: str) -> Summary:
     summary = Summary(_spec_from_json(entry["subject"]))
     summary.excluded = Excluded(**entry["excluded"])
-    for index, table in enumerate(entry["tables"]):
+    for statistic, table in zip(summary.tables, entry["tables"], strict=True):
         blocks.advance(table["cells"])
         if table["cells"]:
-            cells = Rows(
-                (blocks.labels("true"), blocks.labels("pred")), numpy_view(blocks.column("count"))
-            )
-            summary.tables[index] = ContingencyTable.of(cells, tuple(table["kinds"]))
-    for index, moments in enumerate(entry["moments"]):
+            kinds = dict(zip(summary.tables[statistic].kinds, table["kinds"], strict=True))
+            labels = {column: blocks.labels(column) for column in kinds}
+            cells = Rows(labels, numpy_view(blocks.column("count")))
+            summary.tables[statistic] = ContingencyTable.of(cells, kinds)
+    for statistic, moments in zip(summary.moments, entry["moments"], strict=True):
         blocks.advance(moments["clusters"])
         if moments["clusters"]:
             anchors, offsets = (
@@ -224,5 +224,8 @@ def _read_summary(entry: dict[str, Any], blocks: _Blocks, name: str) -> Summary:
             )
             counts, squares = (numpy_view(blocks.column(part)) for part in ("count", "squares"))
             found = Centroids(counts, anchors, offsets, squares)
-            summary.moments[index] = ClusterMoments.of(blocks.labels("pred"), found, name)
+            keys = Rows(
+                {column: blocks.labels(column) for column in summary.moments[statistic].names}
+            )
+            summary.moments[statistic] = ClusterMoments.of(keys, found, name)
     return summary

@@ -1,144 +1,130 @@
 """The first pass: count the labels and sum the moments.
 
-A table that fits is merged up a tree. One that does not is partitioned by hash and reduced where it
-lies. A look at the first rows decides which, and a table that outgrows the guess starts again.
+Tables that fit are merged up a tree. Others are partitioned by hash, and reduced where they lie.
+A look at the first rows decides which, and if a table outgrows that guess the pass starts again.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 from streameval.data.batch import Batch
-from streameval.data.rows import Rows
-from streameval.errors import InputError, warn, warn_of
-from streameval.execution.fingerprint import Witnessing
+from streameval.errors import InputError
+from streameval.execution.fingerprint import Fingerprints
 from streameval.execution.folds import Fold, Notices
-from streameval.execution.graph import Graph
 from streameval.execution.scan import Scan
+from streameval.limits import limits
 from streameval.passes.partitioned import count_partitioned
-from streameval.statistics.marginals import Census, Depth, take_census
-from streameval.statistics.summary import Summary, SummarySpec, truth_of
+from streameval.passes.plan import Plan
+from streameval.passes.sizing import CentroidMemory, expected_cells
+from streameval.statistics.marginals import reduce_table
+from streameval.statistics.summary import Kind, Statistic, Summary
+from streameval.statistics.table_statistics import TableTotals
 
-MOST_CELLS = 1 << 22  # In a table that one task holds.
-_PROBE_ROWS = 1 << 17
 
-
-class _OverflowError(Exception):
+class _TooManyCellsError(Exception):
     """The contingency table is too large to merge in one place; streameval will partition it."""
 
 
-@dataclass
+class _TooManyCentroidsError(Exception):
+    """The centroids would pass the memory limit; streameval will work out by how much."""
+
+
+@dataclass(frozen=True, eq=False)
 class FirstPass:
+    scan: Scan  # For later passes, which must find the same rows.
     summary: Summary  # Its tables are empty if they were partitioned.
-    censuses: list[Census]
-    clusters: list[list[Any]]  # For each column, in detail: handles on rows of its clusters.
-    states: dict[Any, Any] = field(default_factory=dict)
+    totals: dict[Statistic, TableTotals]
+    clusters: dict[Statistic, list[Any]]  # At the depth of details, handles on rows of clusters.
+    states: dict[Any, Any]  # Of the other folds.
 
 
 @dataclass(frozen=True)
 class Summarize:
-    spec: SummarySpec
+    """The fold that fills a summary. Without ``count`` it leaves the tables to the caller."""
+
+    plan: Plan
+    count: bool = True
     most_cells: float = math.inf
+    memory: CentroidMemory | None = None
 
     def start(self) -> Summary:
-        return Summary(self.spec)
+        return Summary(self.plan.spec, self.plan.statistics)
 
     def add(self, summary: Summary, batch: Batch) -> None:
-        summary.add(batch)
+        summary.add(batch, self.count)
         self.check({"summary": summary})
 
     def check(self, states: dict[Any, Any]) -> None:
-        if any(table.hashed_cells > self.most_cells for table in states["summary"].tables):
-            raise _OverflowError(_OverflowError.__doc__)
+        summary = states["summary"]
+        if any(table.hashed_cells > self.most_cells for table in summary.tables.values()):
+            raise _TooManyCellsError(_TooManyCellsError.__doc__)
+        if self.memory is not None and (moments := summary.moments.values()):
+            width = max(each.width for each in moments)
+            if not self.memory.fits(list(map(len, moments)), width):
+                raise _TooManyCentroidsError(width)
 
 
-@dataclass(frozen=True)
-class _SumFeatures(Summarize):
-    def add(self, summary: Summary, batch: Batch) -> None:
-        summary.add(batch, count=False)
-
-
-def first_pass(
-    scan: Scan, spec: SummarySpec, depth: Depth, folds: Mapping[Any, Fold], keep_table: bool = False
-) -> FirstPass:
-    """``keep_table`` says that the caller needs the whole table, and not only its census."""
-    folds = {**folds, "witnesses": Witnessing(scan.layout.computed), "notices": Notices()}
-    can_restart = scan.repeatable and scan.portable
-    found = None
-    if keep_table or not can_restart or _expected_cells(scan) <= MOST_CELLS / 2:
-        summarize = Summarize(
-            spec, MOST_CELLS * (8 if keep_table else 1) if can_restart else math.inf
-        )
-        try:
-            found = _count_in_one_place(scan, summarize, depth, folds)
-        except _OverflowError:
-            if keep_table:
-                raise InputError(
-                    f"The contingency table has over {summarize.most_cells:,} cells, too many to "
-                    "gather on the client. Score the data without saving its state."
-                ) from None
-    if found is None:
-        folds = {**folds, "summary": _SumFeatures(spec)}
-        states, censuses, clusters = count_partitioned(scan, spec, depth, folds)
-        found = FirstPass(states["summary"], censuses, clusters, states)
-    totals = {census.tally.labelled + census.tally.missing for census in found.censuses}
-    if len(totals | {sum(w.rows for w in found.states["witnesses"]), scan.rows} - {None}) > 1:
-        raise RuntimeError(f"The tables hold {totals} rows of {scan.rows}: a fault in streameval.")
-    scan.expect(found.states["witnesses"])
-    warn_of(found.states["notices"])
-    for message in dict.fromkeys(
-        spellings.measurements_note(side, census.tally.scored)
-        for census in found.censuses
-        for side, spellings in zip(("true", "predicted"), census.spellings, strict=True)
-    ):
-        if message:
-            warn(message)
+def first_pass(scan: Scan, plan: Plan, folds: Mapping[Any, Fold] | None = None) -> FirstPass:
+    """Gather the plan's tables and moments, and run the other ``folds`` in the same read."""
+    checks: dict[Any, Fold] = {
+        "fingerprints": Fingerprints(scan.data.recomputed),
+        "notices": Notices(),
+    }
+    memory = CentroidMemory.of(scan)
+    try:
+        found = _count(scan, Summarize(plan, memory=memory), {**(folds or {}), **checks})
+    except _TooManyCentroidsError as error:
+        assert memory is not None
+        raise memory.refusal(_cluster_counts(scan, plan), width=error.args[0]) from None
+    scan.runner.warn_of(found.states["notices"])
+    found = replace(found, scan=found.scan.expecting(found.states["fingerprints"]))
+    counted = {totals.rows for totals in found.totals.values()}
+    if len(counted | {found.scan.rows, scan.rows} - {None}) > 1:
+        raise RuntimeError(f"The tables hold {counted} rows of {scan.rows}: a fault in streameval.")
     return found
 
 
-def _count_in_one_place(
-    scan: Scan, summarize: Summarize, depth: Depth, folds: Mapping[Any, Fold]
-) -> FirstPass:
-    with scan.runner.stage("Counting", scan.rows) as meter:
-        states = scan.fold("summarize", meter, {"summary": summarize, **folds}, summarize.check)
-    summary: Summary = states["summary"]
-    found = [take_census(table.cells(), summary.spec.policy, depth) for table in summary.tables]
-    return FirstPass(
-        summary, [census for census, _ in found], [[rows] for _, rows in found], states
+def _count(scan: Scan, summarize: Summarize, folds: Mapping[Any, Fold]) -> FirstPass:
+    plan, most = summarize.plan, limits().table_cells
+    if not (scan.data.repeatable and scan.data.portable):  # It could not start again.
+        return _count_in_one_place(scan, summarize, folds)
+    if plan.keep_tables or expected_cells(scan, plan.of_kind(Kind.TABLE)) < most / 2:
+        most = limits().gathered_cells if plan.keep_tables else most
+        try:
+            return _count_in_one_place(scan, replace(summarize, most_cells=most), folds)
+        except _TooManyCellsError:
+            if plan.keep_tables:
+                raise InputError(
+                    f"The contingency table has over {most:,} cells, too many to gather on the "
+                    "client. Score the data without saving its state."
+                ) from None
+    summarize = replace(summarize, count=False)
+    scan, states, totals, clusters = count_partitioned(
+        scan, plan, {"summary": summarize, **folds}, summarize.check
     )
+    return FirstPass(scan, states.pop("summary"), totals, clusters, states)
 
 
-def _expected_cells(scan: Scan) -> float:
-    rows = scan.rows or scan.size / 16
-    if rows <= MOST_CELLS / 2 or (scan.layout.upstream and not scan.rows):  # A look may be dear.
-        return 0
-    graph = Graph()
-    with scan.runner.stage("Looking", None) as meter:
-        part = scan.parts[len(scan.parts) // 2]
-        look = scan.read(graph, "probe", part, meter, _extrapolate_cells, rows)
-        return float(scan.runner.compute(graph, [look])[0])
+def _count_in_one_place(scan: Scan, summarize: Summarize, folds: Mapping[Any, Fold]) -> FirstPass:
+    with scan.stage("Counting") as meter:
+        states = scan.fold("summarize", meter, {"summary": summarize, **folds}, summarize.check)
+    plan, summary = summarize.plan, states.pop("summary")
+    totals, clusters = {}, {}
+    for each, table in summary.tables.items():
+        totals[each], listed = reduce_table(table.cells(), plan.spec.policy, plan.depth_of(each))
+        clusters[each] = [listed]
+    return FirstPass(scan, summary, totals, clusters, states)
 
 
-def _extrapolate_cells(batches: Iterator[Batch], rows: float) -> float:
-    """Guess the largest table's final size from how its growth slows over the first rows."""
-    found: list[Rows] = []
-    for batch in batches:
-        columns = truth_of(batch), *batch.pred
-        if len(columns[0].labels) * max(len(each.labels) for each in batch.pred) < batch.rows:
-            return 0
-        found.append(Rows(tuple(column.per_row() for column in columns)))
-        if sum(map(len, found)) >= _PROBE_ROWS:
-            break
-    if not found:
-        return 0
-    true, *preds = Rows.concat(found)[:_PROBE_ROWS].labels
-    half, guesses = len(true) // 2 + 1, []
-    for pred in preds:
-        early, late = (len(Rows((true, pred))[:stop].combined()) for stop in (half, len(true)))
-        # Among D equally likely cells, the second half brings early * (1 - early / D) new ones.
-        saturated = early**2 / (2 * early - late) if late < 2 * early else math.inf
-        guesses.append(min(saturated, late + (late - early) / half * rows))
-    return max(guesses)
+def _cluster_counts(scan: Scan, plan: Plan) -> list[int]:
+    """Count the clusters of each labeling, from the labels alone."""
+    labels = replace(scan.data, selection=replace(scan.data.selection, features=()))
+    tables = Plan(plan.spec, tuple(plan.of_kind(Kind.TABLE)))
+    return [
+        sum(found.profile.pred.sizes.count for _, found in totals.by_group())
+        for totals in first_pass(Scan.of(labels, scan.runner), tables).totals.values()
+    ]

@@ -1,120 +1,106 @@
-"""One run over an opened input: plan the passes that the scores need, and make the report."""
+"""Carry out a plan: the first pass, and then any that read the rows again."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
 
+import numpy as np
+
+from streameval.data.batch import Batch
 from streameval.errors import InputError
 from streameval.execution.scan import Scan
 from streameval.kernels.compile import Array
+from streameval.kernels.moments import add_distances
 from streameval.outputs.parquet_sink import ParquetSink
-from streameval.outputs.saved import Saved
-from streameval.outputs.staging import StagedFile
 from streameval.passes.counting import FirstPass, first_pass
-from streameval.passes.writers import RowWriter, write_clusters
-from streameval.results.details import Details, Geometry
-from streameval.results.result import Result, make_result
-from streameval.results.scoring import depth_for, score_all, why_no_feature_scores
+from streameval.passes.plan import Plan
+from streameval.passes.writers import RowWriter
 from streameval.scores.feature_scores import too_few_or_many
 from streameval.scores.score import Score
-from streameval.scores.table import Definition, Needs, Settings
-from streameval.silhouette.passes import (
-    SilhouetteOptions,
-    Silhouettes,
-    SumDistances,
-    find_silhouettes,
-)
+from streameval.silhouette.options import SilhouetteOptions
+from streameval.silhouette.passes import find_silhouettes, first_pass_folds
 from streameval.statistics.clustering import Clustering
-from streameval.statistics.marginals import Depth
-from streameval.statistics.policy import Policy
-from streameval.statistics.summary import Excluded, SummarySpec
+from streameval.statistics.labeling import LabelingStatistics, clustering_in
+from streameval.statistics.summary import Kind
+
+Labelings = dict[str, LabelingStatistics]
+
+
+def gather(
+    scan: Scan, plan: Plan, options: SilhouetteOptions, per_row: ParquetSink | None = None
+) -> tuple[FirstPass, Labelings]:
+    """Return what the first pass found, and all the statistics of each predicted column."""
+    spec, silhouettes = plan.spec, plan.of_kind(Kind.SILHOUETTE)
+    folds = first_pass_folds(scan, options, spec) if silhouettes else {}
+    first = first_pass(scan, plan, folds)
+    if not first.scan.rows:
+        raise InputError("The input has no rows to score.")
+    labelings = {
+        pred: LabelingStatistics(
+            first.totals[spec.statistic(Kind.TABLE, pred)].whole(),
+            clustering_in(first.summary, pred),
+        )
+        for pred in spec.pred
+    }
+    labelings = {pred: _if_degenerate(found) for pred, found in labelings.items()}
+    live = {
+        pred: found.clustering
+        for pred, found in labelings.items()
+        if found.clustering and found.silhouette is None and not found.why_no_feature_scores()
+    }
+    later = _later_passes(first, plan, live, options, per_row)
+    return first, {pred: replace(found, **later.get(pred, {})) for pred, found in labelings.items()}
+
+
+def _if_degenerate(found: LabelingStatistics) -> LabelingStatistics:
+    """With one cluster, or one for each row, the later scores are undefined without any read."""
+    if found.clustering is None:
+        return found
+    centroids = found.clustering.centroids
+    if not (undefined := too_few_or_many(len(centroids), centroids.rows)):
+        return found
+    silhouette = Score(None, rows=centroids.rows, note=undefined.note)
+    return replace(found, scatters=np.zeros(len(centroids)), silhouette=silhouette)
+
+
+def _later_passes(
+    first: FirstPass,
+    plan: Plan,
+    live: Mapping[str, Clustering],
+    options: SilhouetteOptions,
+    per_row: ParquetSink | None,
+) -> dict[str, dict[str, Any]]:
+    """For each predicted column, the fields of its statistics that need a second read."""
+    scan = first.scan
+    found: dict[str, dict[str, Any]] = {pred: {} for pred in live}
+    scatters = {
+        s: _SumDistances(live[s.pred]) for s in plan.of_kind(Kind.SCATTER) if s.pred in live
+    }
+    for statistic, fold in scatters.items():
+        scan.defer(statistic, fold)
+    if chosen := [live[s.pred] for s in plan.of_kind(Kind.SILHOUETTE) if s.pred in live]:
+        sink = RowWriter.of(per_row, plan.spec.pred, chosen) if per_row else None
+        silhouettes = find_silhouettes(scan, chosen, options, first.states, plan.details, sink)
+        for pred, score in silhouettes.scores.items():
+            found[pred] |= {"silhouette": score, "per_cluster": silhouettes.per_cluster[pred]}
+    for statistic, fold in scatters.items():
+        sums = scan.deferred_result(statistic, "Davies-Bouldin")
+        found[statistic.pred]["scatters"] = sums.sum(axis=1) / fold.clustering.centroids.counts
+    return found
 
 
 @dataclass(frozen=True)
-class Job:
-    definitions: Sequence[Definition]
-    settings: Settings
-    policy: Policy
-    silhouette: SilhouetteOptions
-    details: bool = False
-    per_row: ParquetSink | None = None
-    per_cluster: ParquetSink | None = None
-    save_state: StagedFile | None = None
+class _SumDistances:
+    """Each cluster's total distance from its centroid, as a sum and its compensation."""
 
-    def run(self, scan: Scan, excluded: Excluded) -> dict[str, Result]:
-        spec = SummarySpec.of(scan.selection, self.policy)
-        first = self._first_pass(scan, spec)
-        first.summary.excluded = excluded
-        clusterings = [
-            Clustering.of(moments, self.policy, column)
-            for column, moments in enumerate(first.summary.moments)
-        ]
-        scatters, silhouettes = self._later_passes(scan, first, clusterings)
-        results, layouts = {}, {}
-        for column, (name, census) in enumerate(zip(spec.pred, first.censuses, strict=True)):
-            centroids = clusterings[column].centroids if clusterings else None
-            scores = score_all(
-                self.definitions,
-                self.settings,
-                self.policy,
-                census,
-                centroids,
-                scatters.get(column),
-                silhouettes.scores.get(column),
-            )
-            details = None
-            if self.details:
-                measures = silhouettes.per_cluster.get(column, {})
-                geometry = Geometry.of(clusterings[column], measures) if centroids else None
-                details = Details.of(census.breakdown, spec.true is not None, geometry)
-                layouts[name] = details.columns
-            results[name] = make_result(scores, census, centroids, excluded, details=details)
-        if self.per_cluster is not None:
-            write_clusters(scan.runner, self.per_cluster, layouts, first.clusters)
-        if self.save_state is not None:
-            self.save_state.write(Saved("state", [first.summary]).to_bytes())
-        return results
+    clustering: Clustering
 
-    def _needs(self, needs: Needs) -> bool:
-        return any(definition.needs is needs for definition in self.definitions)
+    def start(self) -> Array:
+        return np.zeros((len(self.clustering.centroids), 2))
 
-    def _first_pass(self, scan: Scan, spec: SummarySpec) -> FirstPass:
-        folds = {}
-        if self._needs(Needs.PAIRS) and scan.repeatable:
-            folds = self.silhouette.first_pass_folds(scan, self.policy)
-        depth = Depth.DETAILS if self.details else depth_for(self.definitions)
-        first = first_pass(scan, spec, depth, folds, keep_table=self.save_state is not None)
-        if not scan.rows:
-            raise InputError("The input has no rows to score.")
-        return first
-
-    def _later_passes(
-        self, scan: Scan, first: FirstPass, clusterings: Sequence[Clustering]
-    ) -> tuple[dict[int, Array], Silhouettes]:
-        scatters: dict[int, Array] = {}
-        undefined: dict[int, Score] = {}
-        live: dict[int, Clustering] = {}
-        for column, clustering in enumerate(clusterings):
-            centroids = clustering.centroids
-            if degenerate := too_few_or_many(len(centroids), centroids.rows):
-                scatters[column] = centroids.squares  # Never read: the formula gives the same note.
-                undefined[column] = Score(None, rows=centroids.rows, note=degenerate.note)
-            elif scan.repeatable and not why_no_feature_scores(
-                first.censuses[column].tally, centroids
-            ):
-                live[column] = clustering
-        distances = {c: SumDistances(live[c]) for c in live if self._needs(Needs.SCATTER)}
-        for column, fold in distances.items():
-            scan.ride(("scatter", column), fold)
-        silhouettes = Silhouettes()
-        if live and self._needs(Needs.PAIRS):
-            chosen = list(live.values())
-            sink = RowWriter.of(self.per_row, scan.selection.pred, chosen) if self.per_row else None
-            silhouettes = find_silhouettes(
-                scan, chosen, self.silhouette, first.states, self.details, sink
-            )
-        silhouettes.scores |= undefined
-        for column, fold in distances.items():
-            scatters[column] = fold.scatters(scan.ridden(("scatter", column), "Davies-Bouldin"))
-        return scatters, silhouettes
+    def add(self, sums: Array, batch: Batch) -> None:
+        assert batch.features is not None
+        centroids, codes = self.clustering.centroids, self.clustering.membership.codes(batch)
+        add_distances(batch.features, codes, centroids.anchors, centroids.offsets, sums)

@@ -1,14 +1,15 @@
-"""Attach true labels that lie in another data set, by key.
+"""Join two data sets by key, and return a data set.
 
-A small truth table is sent to every task. Otherwise both sides are shuffled by key. Either way the
-matched rows are kept with Dask, so that later passes need not join again.
+A small right side is sent to every task. Otherwise both sides are shuffled by key. Either way
+Dask keeps the joined rows, so that later passes need not join again.
 """
 
 from __future__ import annotations
 
 import operator
+from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -16,158 +17,168 @@ from dask.task_spec import TaskRef
 
 from streameval.data.batch import Batch
 from streameval.data.rows import Rows
-from streameval.errors import InputError, warn
+from streameval.errors import InputError, collected_notices
 from streameval.execution.graph import Graph
 from streameval.execution.progress import Meter
+from streameval.execution.runner import Runner
 from streameval.execution.scan import Scan
-from streameval.execution.shuffle import FEWEST_SENDERS, Parcel, Shuffle, buckets_of
-from streameval.inputs.dataset import piece_size
+from streameval.execution.shuffle import FEWEST_SENDERS, Keyed, Message, Shuffle, buckets_of
+from streameval.inputs.dataset import DataSet, piece_size
 from streameval.kernels.compile import Array
-from streameval.passes.matching import Truth, keyed_rows
-from streameval.statistics.summary import Excluded
+from streameval.limits import limits
+from streameval.passes.matching import JoinSpec, KeyIndex, keyed_rows
 
-_LARGEST_BROADCAST = 32 << 20
-_DATA, _TRUTH = "data", "truth"
+_LEFT, _RIGHT = "left", "right"
 
 
 @dataclass(frozen=True)
-class _Outcome:
-    """What some tasks found."""
+class JoinCounts:
+    """What some tasks found. Those of all tasks add up to the whole join's."""
 
-    matched: tuple[int, ...] = ()  # In each task that joins.
-    unmatched: int = 0
-    missing_keys: int = 0
-    true_rows: int = 0
+    sizes: tuple[int, ...] = ()  # The joined rows in each task.
+    matched: int = 0
+    left_rows: int = 0
+    left_keyless: int = 0
+    right_rows: int = 0
     hits: tuple[Array, ...] = ()  # The rows of a broadcast table that were matched.
+    notices: Counter[str] = field(default_factory=Counter)
 
-    def __add__(self, other: _Outcome) -> _Outcome:
-        return _Outcome(*map(operator.add, vars(self).values(), vars(other).values()))
+    def __add__(self, other: JoinCounts) -> JoinCounts:
+        return JoinCounts(*map(operator.add, vars(self).values(), vars(other).values()))
+
+    @property
+    def left_unmatched(self) -> int:
+        return self.left_rows - self.left_keyless - self.matched
+
+    @property
+    def right_unmatched(self) -> int:
+        return self.right_rows - self.matched
 
 
-def join(data: Scan, truth: Scan) -> Excluded:
-    """Make ``data`` a scan of the matched rows, with true labels."""
-    outcome, handles = (_broadcast if _should_broadcast(data, truth) else _shuffle)(data, truth)
-    matched = sum(outcome.matched)
-    excluded = Excluded(outcome.unmatched, outcome.true_rows - matched, outcome.missing_keys)
-    if not matched:
+def join(
+    runner: Runner, left: DataSet, right: DataSet, spec: JoinSpec
+) -> tuple[DataSet, JoinCounts]:
+    """The rows of ``left`` that have a match in ``right``, with its columns."""
+    small = right.size <= limits().broadcast_bytes and left.size > limits().small_join_bytes
+    strategy = _broadcast if small else _shuffle
+    counts, handles = strategy(Scan.of(left, runner), Scan.of(right, runner), spec)
+    runner.warn_of(counts.notices)
+    if not counts.matched:
         raise InputError(
-            f"No key of the data ({', '.join(data.selection.keys)}) matches one of true_data "
-            f"({', '.join(truth.selection.keys)}). Check that both hold the same ids, and that "
-            "these are not numbers on one side and text on the other."
+            f"No key of {spec.left_name} ({', '.join(spec.left_on)}) matches one of "
+            f"{spec.right_name} ({', '.join(spec.right_on)}). Check that both hold the same ids, "
+            "and that these are not numbers on one side and text on the other."
         )
-    if excluded.unmatched_pred or excluded.unmatched_true:
-        warn(
-            f"{matched:,} rows matched and are scored; {excluded.unmatched_pred:,} rows of the "
-            f"data and {excluded.unmatched_true:,} of true_data are unmatched."
-        )
-    size = data.size * matched // (matched + outcome.unmatched)
-    data.replace_with(handles, outcome.matched, size)
-    data.selection = replace(data.selection, keys=(), true=truth.selection.true)
-    return excluded
-
-
-def _should_broadcast(data: Scan, truth: Scan) -> bool:
-    # A shuffle also finds repeats among unmatched keys, and costs nothing when all is small.
-    return truth.size <= _LARGEST_BROADCAST < data.size
+    size = left.size * sum(counts.sizes) // counts.left_rows
+    selection = replace(left.selection, keys=(), attached=(*spec.columns.values(),), locate=False)
+    return DataSet.held(selection, handles, counts.sizes, size), counts
 
 
 def _run(
     graph: Graph, scans: list[Scan], joined: list[TaskRef], sent: list[TaskRef]
-) -> tuple[_Outcome, list[Any]]:
-    outcomes = graph.merge("merge", [graph.pick("outcome", each, 0) for each in joined + sent])
-    kept = [graph.pick("joined", each, 1) for each in joined]
-    in_order = not all(scan.portable for scan in scans)
-    (outcome,), handles = scans[0].runner.persist(graph, [outcomes], kept, in_order)
-    return outcome, handles
+) -> tuple[JoinCounts, list[Any]]:
+    counts = graph.merge("merge", graph.pick_each("counts", joined + sent, 0))
+    in_order = not all(scan.data.portable for scan in scans)
+    kept = graph.pick_each("joined", joined, 1)
+    (merged,), handles = scans[0].runner.persist(graph, [counts], kept, in_order)
+    return merged, handles
 
 
-def _gather(batches: Iterator[Batch]) -> tuple[list[Rows], int]:
-    """The rows that have keys, and the count of all."""
-    found = [(keyed_rows(batch), batch.rows) for batch in batches]
-    return [rows for rows, _ in found], sum(count for _, count in found)
+def _read_side(
+    batches: Iterator[Batch], spec: JoinSpec, side: str
+) -> tuple[JoinCounts, list[Rows]]:
+    """The rows that have keys, under the names that the join gives their columns."""
+    found, read = [], 0
+    for batch in batches:
+        found.append(keyed_rows(batch, spec.left_on) if side == _LEFT else spec.right_rows(batch))
+        read += batch.rows
+    counts = JoinCounts(right_rows=read)
+    if side == _LEFT:
+        counts = JoinCounts(left_rows=read, left_keyless=read - sum(map(len, found)))
+    return replace(counts, notices=collected_notices()), found
 
 
-def _as_batches(joined: list[Rows], preds: int, number: int) -> list[Batch]:
+def _as_batches(joined: list[Rows], number: int) -> list[Batch]:
     batches, row = [], 0
     for rows in filter(len, joined):
-        batch = rows.to_batch(preds, "the joined rows")
-        batches.append(replace(batch, stream=number, first_row=row))
+        batches.append(replace(rows.to_batch("the joined rows"), stream=number, first_row=row))
         row += len(rows)
     return batches
 
 
-def _broadcast(data: Scan, truth: Scan) -> tuple[_Outcome, list[Any]]:
-    runner, reading, graph = data.runner, Graph(), Graph()
-    runner.expect_to_hold(data.size * (truth.rows or 1) // (data.rows or 1))
-    with runner.stage("Joining", data.rows and truth.rows and data.rows + truth.rows) as meter:
-        read = truth.read_all(reading, "read-truth", meter, _gather)
-        parts = runner.compute(reading, read, not truth.portable)
-        found = [rows for part, _ in parts for rows in part]
-        if not found:
-            raise InputError("true_data has no rows.")
-        table = Truth(Rows.concat(found))
-        shared = graph.share("truth", table)
-        data.passes += 1
+def _broadcast(left: Scan, right: Scan, spec: JoinSpec) -> tuple[JoinCounts, list[Any]]:
+    runner, reading, graph = left.runner, Graph(), Graph()
+    runner.expect_to_hold(left.data.size * (right.rows or 1) // (left.rows or 1))
+    with runner.stage("Joining", left.rows and right.rows and left.rows + right.rows) as meter:
+        read = right.read_all(reading, "read-right", meter, _read_side, spec, _RIGHT)
+        parts = runner.compute(reading, read, not right.data.portable)
+        if not (found := [rows for _, part in parts for rows in part]):
+            raise InputError(f"{spec.right_name} has no rows.")
+        index = KeyIndex(Rows.concat(found), spec)
+        shared = graph.add_constant("index", index)
+        left.count_pass()
         joined = [
-            data.read(graph, "look-up-truth", part, meter, _look_up, shared, number)
-            for number, part in enumerate(data.parts)
+            left.read(graph, "look-up", task, meter, _look_up, shared, number)
+            for number, task in enumerate(left.tasks)
         ]
-        outcome, handles = _run(graph, [data], joined, [])
-    table.refuse_repeated_matches(np.concatenate(outcome.hits))
-    return replace(outcome, true_rows=sum(count for _, count in parts)), handles
+        counts, handles = _run(graph, [left], joined, [])
+    index.refuse_repeated_matches(np.concatenate(counts.hits))
+    return sum((each for each, _ in parts), counts), handles
 
 
-def _look_up(batches: Iterator[Batch], truth: Truth, number: int) -> tuple[_Outcome, list[Batch]]:
+def _look_up(
+    batches: Iterator[Batch], index: KeyIndex, number: int
+) -> tuple[JoinCounts, list[Batch]]:
     joined, hits = [], [np.empty(0, np.int64)]
-    matched = keyed = read = preds = 0
+    matched = keyed = read = 0
     for batch in batches:
-        rows = keyed_rows(batch)
-        labelled, codes = truth.look_up(rows)
-        joined.append(labelled)
+        rows = keyed_rows(batch, index.spec.left_on)
+        attached, codes = index.look_up(rows)
+        joined.append(attached)
         hits.append(codes)
         matched, keyed, read = matched + len(codes), keyed + len(rows), read + batch.rows
-        preds = len(batch.pred)
-        if matched > len(truth.rows):  # Some key repeats: stop before memory fills.
-            truth.refuse_repeated_matches(np.concatenate(hits))
-    outcome = _Outcome((matched,), keyed - matched, read - keyed, hits=(np.concatenate(hits),))
-    return outcome, _as_batches(joined, preds, number)
+        if matched > len(index.rows):  # Some key repeats, so stop before memory fills.
+            index.refuse_repeated_matches(np.concatenate(hits))
+    found = np.concatenate(hits)
+    counts = JoinCounts((matched,), matched, read, read - keyed, 0, (found,), collected_notices())
+    return counts, _as_batches(joined, number)
 
 
-def _shuffle(data: Scan, truth: Scan) -> tuple[_Outcome, list[Any]]:
-    runner, graph = data.runner, Graph()
-    runner.expect_to_hold(data.size + truth.size)
-    rows = data.rows and truth.rows and 2 * data.rows + truth.rows
-    part_bytes = piece_size(data.size + truth.size, runner.largest_part, FEWEST_SENDERS)
-    for scan in (data, truth):
-        scan.group(part_bytes, strict=True)
-    senders, keys = len(data.parts) + len(truth.parts), len(data.selection.keys)
-    shuffle = Shuffle.plan(senders, part_bytes, keys, detach=runner.client is not None)
+def _shuffle(left: Scan, right: Scan, spec: JoinSpec) -> tuple[JoinCounts, list[Any]]:
+    runner, graph, size = left.runner, Graph(), left.data.size + right.data.size
+    runner.expect_to_hold(size)
+    rows = left.rows and right.rows and 2 * left.rows + right.rows
+    task_bytes = piece_size(size, limits().task_bytes, FEWEST_SENDERS)
+    left, right = left.bounded(task_bytes), right.bounded(task_bytes)
+    senders = len(left.tasks) + len(right.tasks)
+    shuffle = Shuffle.plan(senders, task_bytes, copy_shards=runner.client is not None)
     with runner.stage("Joining", rows) as meter:
-        sent = data.read_all(graph, "read-data", meter, _send, shuffle, _DATA)
-        sent += truth.read_all(graph, "read-truth", meter, _send, shuffle, _TRUTH)
-        inboxes = shuffle.route(graph, "send-rows", [graph.pick("rows", each, 1) for each in sent])
+        sent = left.read_all(graph, "read-left", meter, _send, spec, shuffle, _LEFT)
+        sent += right.read_all(graph, "read-right", meter, _send, spec, shuffle, _RIGHT)
+        inboxes = shuffle.route(graph, "send-rows", graph.pick_each("rows", sent, 1))
         joined = [
-            graph.add("join", _match, len(data.selection.pred), number, meter, *inbox)
+            graph.add("join", _match, spec, number, meter, *inbox)
             for number, inbox in enumerate(inboxes)
         ]
-        return _run(graph, [data, truth], joined, sent)
+        return _run(graph, [left, right], joined, sent)
 
 
-def _send(batches: Iterator[Batch], shuffle: Shuffle, side: str) -> tuple[_Outcome, list[Parcel]]:
-    found, read = _gather(batches)
-    missing = read - sum(map(len, found))
-    tables = [(side, Rows.concat(found))] if found else []
+def _send(
+    batches: Iterator[Batch], spec: JoinSpec, shuffle: Shuffle, side: str
+) -> tuple[JoinCounts, list[Message]]:
+    counts, found = _read_side(batches, spec, side)
+    tables = [Keyed(side, Rows.concat(found), spec.left_on)] if found else []
     del found
-    outcome = _Outcome(true_rows=read) if side == _TRUTH else _Outcome(missing_keys=missing)
-    return outcome, shuffle.parcels(tables)
+    return counts, shuffle.messages(tables)
 
 
-def _match(preds: int, number: int, meter: Meter, *parcels: Parcel) -> tuple[_Outcome, list[Batch]]:
-    joined, keyed = [], 0
-    sides = buckets_of(parcels, _DATA), buckets_of(parcels, _TRUTH)
-    for rows, true_rows in zip(*sides, strict=False):  # A side without rows has no buckets.
-        joined.append(Truth(true_rows).match_all(rows))
-        keyed += len(rows)
-        meter(len(rows))
+def _match(
+    spec: JoinSpec, number: int, meter: Meter, *messages: Message
+) -> tuple[JoinCounts, list[Batch]]:
+    joined = []
+    sides = buckets_of(messages, _LEFT), buckets_of(messages, _RIGHT)
+    for left, right in zip(*sides, strict=False):  # A side without rows has no buckets.
+        joined.append(KeyIndex(right, spec).match_all(left))
+        meter(len(left))
     matched = sum(map(len, joined))
-    return _Outcome((matched,), keyed - matched), _as_batches(joined, preds, number)
+    return JoinCounts((matched,), matched), _as_batches(joined, number)

@@ -11,12 +11,11 @@ from typing import Any, NamedTuple
 import jinja2
 
 from streameval import __version__
-from streameval.api.report import Report
-from streameval.api.window import Window
 from streameval.errors import printable
 from streameval.outputs.staging import StagedFile
 from streameval.render import wording
 from streameval.results.result import Result
+from streameval.results.results import Results
 from streameval.scores.table import SCORES
 
 _CHARTED = (
@@ -56,7 +55,7 @@ def _templates() -> jinja2.Environment:
     return environment
 
 
-def _comparison(report: Report) -> dict[str, Any]:
+def _comparison(report: Results) -> dict[str, Any]:
     scores = wording.score_lines(report)
     return {
         "headline": wording.headline(report),
@@ -66,12 +65,12 @@ def _comparison(report: Report) -> dict[str, Any]:
     }
 
 
-def notebook_table(report: Report) -> str:
+def notebook_table(report: Results) -> str:
     return _templates().get_template("comparison.html").render(_comparison(report))
 
 
 def write_page(
-    report: Report, file: StagedFile, windows: Sequence[Window] = (), alerts: Sequence[str] = ()
+    report: Results, file: StagedFile, windows: Sequence[Any] = (), alerts: Sequence[str] = ()
 ) -> None:
     names = list(next(iter(report.values())))
     run = {
@@ -115,7 +114,7 @@ def _draw(chart: Callable[..., Any], height: float, *arguments: Any) -> _Chart:
     )
 
 
-def _overview(report: Report, names: list[str]) -> list[_Chart]:
+def _overview(report: Results, names: list[str]) -> list[_Chart]:
     from streameval.render.axes import bar_height
     from streameval.render.score_charts import against_k, compare
 
@@ -131,7 +130,7 @@ def _overview(report: Report, names: list[str]) -> list[_Chart]:
     return charts
 
 
-def _trends(windows: Sequence[Window]) -> list[_Chart]:
+def _trends(windows: Sequence[Any]) -> list[_Chart]:
     from streameval.render.score_charts import over_time
 
     names = next(iter(windows[-1].values())) if windows else ()

@@ -9,8 +9,6 @@ from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.ticker import MaxNLocator
 
-from streameval.api.report import Report
-from streameval.api.window import Window
 from streameval.errors import check_choice
 from streameval.kernels.compile import Array
 from streameval.render.axes import (
@@ -25,6 +23,7 @@ from streameval.render.axes import (
 )
 from streameval.render.wording import score_cell
 from streameval.results.ranking import leaders
+from streameval.results.results import Results
 from streameval.scores.score import Score
 
 
@@ -37,7 +36,7 @@ def _values(scores: Sequence[Score]) -> tuple[Array, Array | None]:
     return values, np.nan_to_num([values - low, high - values])
 
 
-def compare(report: Report, score: str, *, kind: str = "bar", ax: Axes | None = None) -> Axes:
+def compare(report: Results, score: str, *, kind: str = "bar", ax: Axes | None = None) -> Axes:
     """One score of every labeling, as bars or stems. The best are green."""
     check_choice("kind", kind, ("bar", "stem"))
     scores = {pred: result[score] for pred, result in report.items()}
@@ -71,7 +70,7 @@ def compare(report: Report, score: str, *, kind: str = "bar", ax: Axes | None = 
     return ax
 
 
-def against_k(report: Report, score: str = "silhouette", *, ax: Axes | None = None) -> Axes:
+def against_k(report: Results, score: str = "silhouette", *, ax: Axes | None = None) -> Axes:
     """A score against the number of clusters, with any intervals. Use "inertia" for the elbow."""
     preds = sorted(report, key=lambda pred: report[pred].n_clusters)
     counts = np.array([report[pred].n_clusters for pred in preds])
@@ -104,7 +103,7 @@ def against_k(report: Report, score: str = "silhouette", *, ax: Axes | None = No
 
 def over_time(monitor: Any, score: str, *, ax: Axes | None = None) -> Axes:
     """A score or a signal in each window of a ``Monitor``, or of a list of its windows."""
-    windows: Sequence[Window] = monitor.windows() if hasattr(monitor, "windows") else monitor
+    windows: Sequence[Any] = monitor.windows() if hasattr(monitor, "windows") else monitor
     if not windows:
         raise ValueError("There are no windows to draw. Give the monitor a window, and some rows.")
     ax = prepared(ax, height=3.2)

@@ -9,24 +9,24 @@ from rich.console import Console, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from streameval.api.report import Report
 from streameval.errors import printable
 from streameval.render import wording
 from streameval.render.wording import Cell, Line
+from streameval.results.results import Results
 
 _GAP = 2
 _LONGEST_NAME = 28
 _CSV_FIELDS = ("value", "exact", "low", "high", "rows", "note")
 
 
-def as_text(report: Report, width: int = 80, details: bool = False) -> str:
+def as_text(report: Results, width: int = 80, details: bool = False) -> str:
     console = Console(file=io.StringIO(), width=width, color_system=None, force_jupyter=False)
     with console.capture() as captured:
         console.print(render(report, width, details))
     return "\n".join(line.replace("\xa0", " ").rstrip() for line in captured.get().splitlines())
 
 
-def render(report: Report, width: int, details: bool = False) -> RenderableType:
+def render(report: Results, width: int, details: bool = False) -> RenderableType:
     """Scores down and labelings across while they fit; else labelings down, in several tables."""
     names = [printable(pred) for pred in report]
     short = [wording.shortened(pred, min(_LONGEST_NAME, max(width // 3, 8))) for pred in report]
@@ -121,7 +121,7 @@ def _down(names: list[str], lines: list[Line], width: int) -> list[Table]:
     return tables
 
 
-def as_csv(report: Report) -> str:
+def as_csv(report: Results) -> str:
     """A line for each score of each column, in full precision."""
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")

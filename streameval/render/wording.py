@@ -4,10 +4,10 @@ import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from streameval.api.report import Report
 from streameval.errors import printable
 from streameval.results.ranking import leaders
 from streameval.results.result import Result
+from streameval.results.results import Results
 from streameval.scores.score import Score
 from streameval.scores.table import SCORES
 
@@ -44,14 +44,14 @@ def plural(count: int, noun: str, suffix: str = "s") -> str:
     return f"{count:,} {noun}{'' if count == 1 else suffix}"
 
 
-def headline(report: Report) -> str:
+def headline(report: Results) -> str:
     files = f" in {plural(report.files, 'file')}" if report.files else ""
     joined = f"; {report.unmatched_true:,} true rows unmatched" if report.unmatched_true else ""
     passes = plural(report.passes, "pass", "es")
     return f"{plural(report.rows, 'row')}{files}, {passes}{true_column(report)}{joined}"
 
 
-def true_column(report: Report) -> str:
+def true_column(report: Results) -> str:
     """The clause of a heading that says what the labelings were compared with."""
     true = report._run.get("true")
     return "" if true is None else f"; true labels from '{shortened(true, _LABEL_WIDTH)}'"
@@ -87,7 +87,7 @@ def score_cell(score: Score, best: bool = False) -> Cell:
     return Cell(number(score.value), f"±{math.ceil(margin * 1e4) / 1e4:.4f}", best)
 
 
-def score_lines(report: Report) -> list[Line]:
+def score_lines(report: Results) -> list[Line]:
     lines = []
     for name in next(iter(report.values())):
         if name in _COUNTS:
@@ -100,7 +100,7 @@ def score_lines(report: Report) -> list[Line]:
     return lines
 
 
-def count_lines(report: Report) -> list[Line]:
+def count_lines(report: Results) -> list[Line]:
     """The number of clusters, and whatever accounts for rows that were not scored."""
     lines = []
     for field, title in _COUNTS.items():
@@ -111,7 +111,7 @@ def count_lines(report: Report) -> list[Line]:
     return lines
 
 
-def notes(report: Report) -> list[str]:
+def notes(report: Results) -> list[str]:
     """Each distinct sentence of the notes once, with what it is about."""
     about: dict[str, dict[str, list[str]]] = {}
     for pred, result in report.items():

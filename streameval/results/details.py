@@ -12,8 +12,10 @@ from streameval.data.labels import Labels
 from streameval.data.rows import Rows
 from streameval.data.vocabulary import Vocabulary
 from streameval.kernels.compile import Array
-from streameval.statistics.breakdown import Breakdown, Shortlist
+from streameval.statistics.breakdown import LABEL, PART_NAMES, Breakdown, Shortlist
 from streameval.statistics.clustering import Clustering
+from streameval.statistics.contingency import PRED, TRUE
+from streameval.statistics.labeling import LabelingStatistics
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,21 +48,23 @@ class ClusterColumns:
     def schema(self) -> pa.Schema:
         none = np.empty(0, np.int64)
         arrays = {"size": none, "pairs": none, "parts": none.reshape(0, 1)}
-        return self.table(Rows((Labels(none), Labels(none)), arrays=arrays)).schema
+        return self.table(
+            Rows(dict.fromkeys((LABEL, *PART_NAMES), Labels(none)), arrays=arrays)
+        ).schema
 
     def table(self, clusters: Rows) -> pa.Table:
         sizes = clusters.arrays["size"]
         columns: dict[str, Any] = {
-            "cluster": clusters.labels[0].to_arrow(self.pred_variety),
+            "cluster": clusters.labels[LABEL].to_arrow(self.pred_variety),
             "size": sizes,
         }
         if self.true_variety is not None:
-            columns["true_class"] = clusters.labels[1].to_arrow(self.true_variety)
+            columns["true_class"] = clusters.labels[PART_NAMES[0]].to_arrow(self.true_variety)
             columns["true_share"] = clusters.arrays["parts"][:, 0] / sizes
             columns["wrong_pairs"] = clusters.arrays["pairs"]
         if self.geometry is not None:
             geometry = self.geometry
-            codes = geometry.clusters.find(clusters.labels[0])
+            codes = geometry.clusters.find(clusters.labels[LABEL])
             places = pa.array(codes, mask=codes < 0)  # A cluster may have no row with features.
             if geometry.nearest is not None:
                 nearest = geometry.clusters.labels.take(geometry.nearest[codes])
@@ -78,7 +82,10 @@ class Details:
     _frames: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, breakdown: Breakdown, truth: bool, geometry: Geometry | None = None) -> Details:
+    def of(cls, found: LabelingStatistics, truth: bool) -> Details:
+        breakdown, geometry = found.table.breakdown, None
+        if found.clustering is not None and len(found.clustering.centroids):
+            geometry = Geometry.of(found.clustering, found.per_cluster)
         true_variety = breakdown.true_variety if truth else None
         return cls(breakdown, ClusterColumns(true_variety, breakdown.pred_variety, geometry))
 
@@ -98,8 +105,8 @@ class Details:
             return _to_pandas(self.columns.table(rows))
         if name == "cells":
             sides = {
-                "true_class": rows.labels[0].to_arrow(true),
-                "cluster": rows.labels[1].to_arrow(pred),
+                "true_class": rows.labels[TRUE].to_arrow(true),
+                "cluster": rows.labels[PRED].to_arrow(pred),
             }
             return _to_pandas(pa.table(sides | {"size": rows.arrays["size"]}))
         own, other = (pred, true) if name == "merges" else (true, pred)
@@ -107,8 +114,9 @@ class Details:
             ("cluster", "wrong_pairs") if name == "merges" else ("true_class", "split_pairs")
         )
         columns = {"size": rows.arrays["size"], pairs: rows.arrays["pairs"]}
-        frame = _to_pandas(pa.table({key: rows.labels[0].to_arrow(own), **columns}))
-        labels = zip(*(part.to_arrow(other).to_pylist() for part in rows.labels[1:]), strict=True)
+        frame = _to_pandas(pa.table({key: rows.labels[LABEL].to_arrow(own), **columns}))
+        parts = (rows.labels[part].to_arrow(other).to_pylist() for part in PART_NAMES)
+        labels = zip(*parts, strict=True)
         frame["largest_parts"] = [
             [(label, size) for label, size in zip(names, sizes, strict=True) if size]
             for names, sizes in zip(labels, rows.arrays["parts"].tolist(), strict=True)

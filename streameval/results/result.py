@@ -8,10 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from streameval.errors import suggestion
 from streameval.results.details import Details
-from streameval.scores.centroids import Centroids
 from streameval.scores.score import Score
-from streameval.statistics.marginals import Census
-from streameval.statistics.summary import Excluded
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -77,26 +74,3 @@ class Result(Mapping[str, Score]):
         counts = ("rows", "n_clusters", *ACCOUNT, "missing_features", "noise_share")
         scores = {name: score.to_dict() for name, score in self.items()}
         return {**{name: getattr(self, name) for name in counts}, "scores": scores}
-
-
-def make_result(
-    scores: dict[str, Score],
-    census: Census,
-    centroids: Centroids | None,
-    excluded: Excluded,
-    details: Details | None = None,
-) -> Result:
-    tally = census.tally
-    clustered = tally.scored - tally.pred_singletons
-    return Result(
-        scores,
-        rows=tally.scored,
-        n_clusters=census.profile.pred.sizes.count,
-        missing=tally.missing + excluded.missing_keys,
-        dropped_noise=tally.dropped_noise,
-        unmatched=excluded.unmatched_pred,
-        late=excluded.late,
-        missing_features=0 if centroids is None else clustered - centroids.rows,
-        noise_share=tally.pred_noise / tally.labelled if tally.labelled else 0.0,
-        _details=details,
-    )

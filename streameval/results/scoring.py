@@ -1,85 +1,109 @@
-"""Turn a census and centroids into scores, each with the notes that bear on it."""
+"""The one place where statistics become a ``Result``."""
 
-from collections.abc import Iterable
-from dataclasses import replace
+from __future__ import annotations
 
-from streameval.kernels.compile import Array
-from streameval.scores.centroids import Centroids
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from streameval.results.details import Details
+from streameval.results.notes import feature_notes, label_notes
+from streameval.results.result import Result
 from streameval.scores.score import Score
-from streameval.scores.table import Definition, Needs, Settings
-from streameval.statistics.marginals import Census, Depth, Tally
-from streameval.statistics.policy import Policy
+from streameval.scores.table import Definition, Needs, Settings, choose_scores
+from streameval.statistics.labeling import LabelingStatistics, labelings_in
+from streameval.statistics.marginals import Depth
+from streameval.statistics.summary import Excluded, Summary, SummarySpec
 
 _READ_ONCE = "It needs a second read, and this input can be read only once."
 
 
-def depth_for(definitions: Iterable[Definition]) -> Depth:
-    parts = any(definition.needs is Needs.PARTS for definition in definitions)
-    return Depth.PARTS if parts else Depth.SIZES
+@dataclass(frozen=True)
+class Scoring:
+    """What to report of each predicted column."""
+
+    definitions: Sequence[Definition]
+    settings: Settings
+    details: bool = False
+
+    @classmethod
+    def one_pass(
+        cls,
+        spec: SummarySpec,
+        metrics: str | Iterable[str] | None,
+        settings: Settings,
+        details: bool = False,
+    ) -> Scoring:
+        """For a summary, whose rows cannot be read again."""
+        truth, features = spec.true is not None, bool(spec.features)
+        definitions = choose_scores(metrics, truth=truth, features=features, rereadable=False)
+        return cls(definitions, settings, details)
+
+    def needs(self, needs: Needs) -> bool:
+        return any(definition.needs is needs for definition in self.definitions)
+
+    @property
+    def depth(self) -> Depth:
+        if self.details:
+            return Depth.DETAILS
+        return Depth.PARTS if self.needs(Needs.PARTS) else Depth.SIZES
 
 
-def why_no_feature_scores(tally: Tally, centroids: Centroids) -> str | None:
-    if tally.pred_singletons:
-        return (
-            f"{tally.pred_singletons:,} noise or unlabelled rows are clusters of their own, "
-            "whose features are not kept. Drop them to get this score."
+def build_result(
+    found: LabelingStatistics, spec: SummarySpec, scoring: Scoring, excluded: Excluded
+) -> Result:
+    tally = found.table.tally
+    notes = {
+        True: label_notes(found.table, spec.policy),
+        False: feature_notes(found.table, spec.policy),
+    }
+    scores = {
+        definition.name: _with_notes(
+            _score(definition, scoring.settings, found), notes[definition.needs.truth]
         )
-    return None if centroids.rows else "No rows with features are left to score."
+        for definition in scoring.definitions
+    }
+    clustered = tally.scored - tally.pred_singletons
+    return Result(
+        scores,
+        rows=tally.scored,
+        n_clusters=found.table.profile.pred.sizes.count,
+        missing=tally.missing + excluded.missing_keys,
+        dropped_noise=tally.dropped_noise,
+        unmatched=excluded.unmatched_pred,
+        late=excluded.late,
+        missing_features=clustered - found.clustering.centroids.rows if found.clustering else 0,
+        noise_share=tally.pred_noise / tally.labelled if tally.labelled else 0.0,
+        _details=Details.of(found, spec.true is not None) if scoring.details else None,
+    )
 
 
-def score_all(
-    definitions: Iterable[Definition],
-    settings: Settings,
-    policy: Policy,
-    census: Census,
-    centroids: Centroids | None = None,
-    scatters: Array | None = None,
-    silhouette: Score | None = None,
-) -> dict[str, Score]:
-    tally = census.tally
-
-    def score(definition: Definition) -> Score:
-        if not tally.scored:
-            return Score(None, note="There are no rows to score.")
-        if definition.needs.truth:
-            return definition.score(tally.scored, settings, census.profile)
-        assert centroids is not None
-        if obstacle := why_no_feature_scores(tally, centroids):
-            return Score(None, note=obstacle)
-        if definition.needs is Needs.MOMENTS:
-            return definition.score(centroids.rows, settings, centroids)
-        if definition.needs is Needs.SCATTER and scatters is not None:
-            return definition.score(centroids.rows, settings, centroids, scatters)
-        if definition.needs is Needs.PAIRS and silhouette is not None:
-            return silhouette
-        return Score(None, note=_READ_ONCE)
-
-    true, pred = census.spellings
-    odd = pred.notes("predicted", tally.scored), true.notes("true", tally.scored)
+def results_of(summary: Summary, scoring: Scoring) -> dict[str, Result]:
+    """The result of each predicted column of a summary in memory."""
     return {
-        definition.name: _noted(score(definition), tally, policy, definition.needs.truth, odd)
-        for definition in definitions
+        pred: build_result(found, summary.spec, scoring, summary.excluded)
+        for pred, found in labelings_in(summary, scoring.depth).items()
     }
 
 
-def _noted(
-    score: Score, tally: Tally, policy: Policy, truth: bool, odd: tuple[list[str], list[str]]
-) -> Score:
-    notes = [score.note] if score.note else []
-    sides = [
-        ("predicted", tally.pred_noise, policy.noise),
-        ("true", tally.true_noise, policy.true_noise),
-    ]
-    for side, rows, treatment in sides if truth else sides[:1]:
-        if rows and treatment == "cluster":
-            notes.append(
-                f"{100 * rows / tally.labelled:.3g}% of the {side} labels are noise "
-                f"({policy.noise_label!r}), scored as one cluster."
-            )
-    if tally.noise_lookalikes:
-        notes.append(
-            f"The text label '{policy.noise_label}' is an ordinary cluster: "
-            f"noise_label is the integer {policy.noise_label}."
-        )
-    notes += odd[0] + odd[1] * truth
-    return replace(score, note=" ".join(notes) or None)
+def _score(definition: Definition, settings: Settings, found: LabelingStatistics) -> Score:
+    if not found.table.tally.scored:
+        return Score(None, note="There are no rows to score.")
+    if definition.needs.truth:
+        return definition.score(found.table.tally.scored, settings, found.table.profile)
+    if obstacle := found.why_no_feature_scores():
+        return Score(None, note=obstacle)
+    assert found.clustering is not None
+    centroids = found.clustering.centroids
+    if definition.needs is Needs.MOMENTS:
+        return definition.score(centroids.rows, settings, centroids)
+    if definition.needs is Needs.SCATTER and found.scatters is not None:
+        return definition.score(centroids.rows, settings, centroids, found.scatters)
+    if definition.needs is Needs.PAIRS and found.silhouette is not None:
+        return found.silhouette
+    return Score(None, note=_READ_ONCE)
+
+
+def _with_notes(score: Score, notes: list[str]) -> Score:
+    if not notes:
+        return score
+    return replace(score, note=" ".join([score.note, *notes] if score.note else notes))

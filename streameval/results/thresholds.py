@@ -8,9 +8,8 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from streameval.api.report import Report
-from streameval.api.window import Window
 from streameval.errors import InputError, suggestion
+from streameval.results.results import Results
 from streameval.scores.score import Score
 from streameval.scores.table import SCORES
 
@@ -77,8 +76,8 @@ class Thresholds:
         asked = ["default"] if metrics is None else list(metrics)
         return asked + [name for name in self.names if name in SCORES]
 
-    def judge(self, report: Report | None, idle_seconds: float | None = None) -> list[Alert]:
-        window = report._title if isinstance(report, Window) else None
+    def judge(self, report: Results | None, idle_seconds: float | None = None) -> list[Alert]:
+        window = None if report is None else report._title
         alerts = []
         for side, limits in self.limits.items():
             for name, limit in limits.items():
@@ -96,7 +95,7 @@ class Thresholds:
 
 
 def _scores_named(
-    name: str, report: Report | None, idle_seconds: float | None
+    name: str, report: Results | None, idle_seconds: float | None
 ) -> dict[str | None, Score]:
     if name == "idle_seconds":
         return {None: Score(idle_seconds)}

@@ -15,10 +15,10 @@ from streameval.kernels.compile import Array, frozen
 from streameval.kernels.counting import by_cluster
 from streameval.kernels.distances import add_distance_sums
 from streameval.kernels.neighbours import list_candidates, pick_nearest
+from streameval.limits import limits
 from streameval.silhouette.values import Scored, silhouettes
 from streameval.statistics.clustering import Clustering, Membership
 
-_MOST_CANDIDATES = 1 << 22  # Of (query, cluster) pairs in one block, over all its labelings.
 _WORK_PER_CALL = 1e10  # About half a second: Ctrl-C and progress wait for a call to end.
 
 
@@ -58,7 +58,7 @@ class QueryBlock:
     """A pass whose state is each labeling's distance sums."""
 
     points: Array
-    candidates: dict[int, Candidates]
+    candidates: dict[str, Candidates]
     manhattan: bool
     heartbeat: Callable[[float], None]  # Told the pairs of a query and a row that are done.
 
@@ -88,7 +88,7 @@ class QueryBlock:
             codes = clustering.membership.codes(batch)
             rows = np.flatnonzero(codes[:fitting] >= 0)
             room = min(
-                max(_MOST_CANDIDATES // len(clusterings), len(centroids)),
+                max(limits().candidates // len(clusterings), len(centroids)),
                 len(rows) * len(centroids),
             )
             bounds, clusters = np.zeros(len(rows) + 1, np.int64), np.empty(room, np.int64)
@@ -114,10 +114,10 @@ class QueryBlock:
             candidates[membership.column] = Candidates(membership, codes[:fitting], starts, queries)
         return cls(points[:fitting], candidates, manhattan, heartbeat)
 
-    def start(self) -> dict[int, Array]:
+    def start(self) -> dict[str, Array]:
         return {column: np.zeros(len(found.queries)) for column, found in self.candidates.items()}
 
-    def add(self, sums: dict[int, Array], batch: Batch) -> None:
+    def add(self, sums: dict[str, Array], batch: Batch) -> None:
         assert batch.features is not None
         for column, found in self.candidates.items():
             codes = found.membership.codes(batch)
@@ -136,5 +136,5 @@ class QueryBlock:
                 )
                 self.heartbeat(len(part) * len(self) / len(self.candidates))
 
-    def scored(self, sums: dict[int, Array]) -> dict[int, Scored]:
+    def scored(self, sums: dict[str, Array]) -> dict[str, Scored]:
         return {column: found.scored(sums[column]) for column, found in self.candidates.items()}

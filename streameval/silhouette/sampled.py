@@ -108,7 +108,7 @@ class Sampler:
         self._plan_controls(tolerance)
         while wanted > self._used and self.score_more(wanted - self._used):
             for index, sampled in enumerate(self.sampled):
-                sampled.control = self._scan.ridden(("control", index), "Silhouette")
+                sampled.control = self._scan.deferred_result(("control", index), "Silhouette")
             growth = max(
                 each.estimate(tolerance).rows_needed / max(len(each.exact), 1)
                 for each in self.sampled
@@ -139,7 +139,7 @@ class Sampler:
         return True
 
     def _as_batch(self, rows: Rows) -> Batch:
-        return rows.to_batch(len(self._scan.selection.pred), "the sample")
+        return rows.to_batch("the sample")
 
     def _from_moments(self, clustering: Clustering, batch: Batch) -> Scored:
         return from_moments(clustering, batch, self._distance, name_nearest=False)
@@ -150,7 +150,7 @@ class Sampler:
             if self._waiting is not None:
                 pilot = self._from_moments(clustering, self._as_batch(self._waiting[:2048])).values
             share = control_rows(pilot, tolerance) / clustering.centroids.rows
-            self._scan.ride(
+            self._scan.defer(
                 ("control", index), Control(clustering, self._distance, self._seed, share)
             )
 
@@ -158,7 +158,7 @@ class Sampler:
         """Draw again if too few rows wait. One draw is all that fits in memory."""
         while self._ceiling < 1 and (lacking := count - len(self._waiting or ())) > 0:
             draw = plan_draw(self._seed, max(lacking, 1024), self._ceiling, self._scan.rows)
-            with self._scan.runner.stage("Sampling", self._scan.rows) as meter:
+            with self._scan.stage("Sampling") as meter:
                 sample: Sample = self._scan.fold("draw-sample", meter, {"draw": draw})["draw"]
             drawn, self._ceiling = sample.rows(), sample.ceiling
             if drawn is not None:
@@ -170,7 +170,7 @@ class Sampler:
     def _against_all_rows(self, batch: Batch) -> tuple[int, list[list[Scored]]]:
         if not self._measured and self._shapes_would_pay(batch):
             self._shapes, self._measured = measure_shapes(self._scan, self._clusterings), True
-        with self._scan.runner.stage("Silhouette", self._scan.rows) as meter:
+        with self._scan.stage("Silhouette") as meter:
             blocks: list[QueryBlock] = []
             done = 0
             while done < batch.rows and len(blocks) < _BLOCKS_PER_PASS:

@@ -11,8 +11,7 @@ from streameval.data.batch import Batch
 from streameval.data.rows import Rows
 from streameval.kernels.compile import Array
 from streameval.kernels.hashing import draw_tickets
-
-_SAMPLE_BYTES = 32 << 20
+from streameval.limits import limits
 
 
 def tickets(batch: Batch, seed: int) -> Array:
@@ -41,7 +40,9 @@ class Sample:
         return total
 
     def offer(self, rows: Rows) -> None:
-        self.size = min(self.size, max(_SAMPLE_BYTES // (8 * rows.arrays["features"].shape[1]), 64))
+        self.size = min(
+            self.size, max(limits().sample_bytes // (8 * rows.arrays["features"].shape[1]), 64)
+        )
         self._parts.append(rows)
         if sum(map(len, self._parts)) > 2 * self.size:
             self.rows()

@@ -14,10 +14,10 @@ from streameval.data.batch import Batch
 from streameval.kernels.compile import Array
 from streameval.kernels.counting import by_cluster
 from streameval.kernels.moments import add_shapes
+from streameval.limits import limits
 from streameval.scores.centroids import Centroids
 from streameval.statistics.clustering import Clustering
 
-_VALUES_AT_ONCE = 1 << 22
 _ROUNDING = 1e-9
 
 
@@ -32,7 +32,7 @@ def worth_measuring(centroids: Centroids) -> list[Array]:
     width = centroids.width
     large = centroids.counts >= max(8, 50 * width**2 / centroids.rows)
     chosen = np.flatnonzero(large & (centroids.squares > 0) & (centroids.rows > 4 * width))
-    step = _VALUES_AT_ONCE // width**2
+    step = limits().covariance_values // width**2
     return [chosen[start : start + step] for start in range(0, len(chosen), step)] if step else []
 
 

@@ -8,9 +8,10 @@ import numpy as np
 
 from streameval.data.rows import Rows
 from streameval.kernels.compile import Array
+from streameval.limits import limits
 
-LARGEST_PARTS = 3
-LONGEST_LIST = 100_000
+LABEL = "label"
+PART_NAMES = ("part_0", "part_1", "part_2")  # The labels of a cluster's largest parts.
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,35 +21,37 @@ class Shortlist:
     by: str
     parts: tuple[Rows, ...] = ()
     candidates: int = 0
+    length: int = field(default_factory=lambda: limits().listed_clusters)
 
     @classmethod
     def of(cls, rows: Rows, by: str) -> Shortlist:
         ranked = np.flatnonzero(rows.arrays[by] > 0)
-        return cls(
-            by, (rows if len(ranked) == len(rows) else rows.take(ranked),), len(ranked)
-        )._trimmed()
+        kept = rows if len(ranked) == len(rows) else rows.take(ranked)
+        return cls(by, (kept,), len(ranked))._trimmed()
 
     def __add__(self, other: Shortlist) -> Shortlist:
+        if not other.parts:
+            return self
         both = Shortlist(self.by, self.parts + other.parts, self.candidates + other.candidates)
         return both._trimmed()
 
     @property
     def truncated(self) -> bool:
-        return self.candidates > LONGEST_LIST
+        return self.candidates > self.length
 
     def ranked(self) -> Rows:
         """Highest first. Ties go by label, so the list is the same however it was gathered."""
         rows = Rows.concat(self.parts)
         merit: Array = rows.arrays[self.by]
-        if len(rows) > LONGEST_LIST:
+        if len(rows) > self.length:
             rows = rows.take(
-                np.flatnonzero(merit >= np.partition(merit, -LONGEST_LIST)[-LONGEST_LIST])
+                np.flatnonzero(merit >= np.partition(merit, -self.length)[-self.length])
             )
-        ties = [labels.keys for labels in rows.labels[1::-1]]
-        return rows.take(np.lexsort([*ties, -rows.arrays[self.by]])[:LONGEST_LIST])
+        ties = [labels.keys for labels in [*rows.labels.values()][1::-1]]
+        return rows.take(np.lexsort([*ties, -rows.arrays[self.by]])[: self.length])
 
     def _trimmed(self) -> Shortlist:
-        if sum(map(len, self.parts)) <= 4 * LONGEST_LIST:
+        if sum(map(len, self.parts)) <= 4 * self.length:
             return self
         return Shortlist(self.by, (self.ranked(),), self.candidates)
 

@@ -2,33 +2,41 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from streameval.data.batch import Batch
+from streameval.data.labels import Label, Labels
 from streameval.data.vocabulary import Vocabulary
 from streameval.errors import InputError
 from streameval.kernels.compile import Array, frozen
 from streameval.scores.centroids import Centroids
-from streameval.statistics.moments import ClusterMoments
+from streameval.statistics.contingency import PRED, groups_in
+from streameval.statistics.moments import ClusterMoments, take_clusters
 from streameval.statistics.policy import KEPT, Policy
+from streameval.statistics.summary import Statistic
 
 _SMALLEST_SCALE = 1e-140
 
 
 @dataclass(frozen=True, eq=False)
 class Membership:
-    column: int  # Among the predicted columns.
+    statistic: Statistic  # Of the moments from which the clusters came.
     policy: Policy
     vocabulary: Vocabulary
     counts: Array
 
+    @property
+    def column(self) -> str:
+        return self.statistic.pred
+
     def codes(self, batch: Batch) -> Array:
         """Each row's cluster, or -1 if the feature scores leave the row out."""
-        column = batch.pred[self.column]
+        column = batch.labels[self.column]
         codes = column.spread(self.vocabulary.find(column.labels))
-        if (left_out := self.policy.left_out(batch)) is not None:
+        if (left_out := self.policy.left_out(batch, self.statistic.true)) is not None:
             codes[left_out] = -1
         return codes
 
@@ -48,16 +56,31 @@ class Clustering:
     centroids: Centroids
 
     @classmethod
-    def of(cls, moments: ClusterMoments, policy: Policy, column: int = 0) -> Clustering:
-        labels, found = moments.clusters()
+    def of(cls, moments: ClusterMoments, policy: Policy, statistic: Statistic) -> Clustering:
+        keys, centroids = moments.clusters()
+        return cls._kept(keys.labels[PRED], centroids, policy, statistic)
+
+    @classmethod
+    def by_group(
+        cls, moments: ClusterMoments, policy: Policy, statistic: Statistic
+    ) -> Iterator[tuple[tuple[Label, ...], Clustering]]:
+        """Each group's clustering. Its membership holds only for the rows of that group."""
+        keys, centroids = moments.clusters()
+        for key, rows in keys.split(groups_in(keys)):
+            labels = keys.labels[PRED].take(rows)
+            yield key, cls._kept(labels, take_clusters(centroids, rows), policy, statistic)
+
+    @classmethod
+    def _kept(
+        cls, labels: Labels, found: Centroids, policy: Policy, statistic: Statistic
+    ) -> Clustering:
         kept = np.flatnonzero(policy.fates(labels, true=False) == KEPT)
         if len(kept) < len(found):
-            arrays = found.counts, found.anchors, found.offsets, found.squares
-            labels, found = labels.take(kept), Centroids(*(array[kept] for array in arrays))
+            labels, found = labels.take(kept), take_clusters(found, kept)
         tight = found.within <= _SMALLEST_SCALE**2
         if tight and 0 < np.abs(found.anchors).max(initial=0) < _SMALLEST_SCALE:
             raise InputError(
                 f"The features are all below {_SMALLEST_SCALE:g}, where their squares vanish. "
                 "Scale them up."
             )
-        return cls(Membership(column, policy, Vocabulary(labels), found.counts), found)
+        return cls(Membership(statistic, policy, Vocabulary(labels), found.counts), found)

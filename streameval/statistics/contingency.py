@@ -1,34 +1,52 @@
-"""The contingency table: a dense array while the labels are few, hashed cells beyond that."""
+"""The contingency table: a dense array while the labels are few, and hashed cells beyond that."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from typing import TypeAlias
+
 import numpy as np
 
+from streameval.data.key_vocabulary import KeyVocabulary
 from streameval.data.label_column import LabelColumn, common_kind
 from streameval.data.rows import Rows
 from streameval.data.vocabulary import Vocabulary, enlarged, pair_keys
 from streameval.errors import InputError
 from streameval.kernels import counting
 from streameval.kernels.compile import Array, frozen
+from streameval.limits import limits
 
-_LARGEST_DENSE = 1 << 22
+# The columns of a table's cells. A grouped table has those of `group_names` before them.
+TRUE, PRED = "true", "pred"
+Kinds: TypeAlias = Mapping[str, str | None]
+_TITLES = {TRUE: "The true column", PRED: "A predicted column"}
+
+
+def group_names(width: int) -> list[str]:
+    return [f"group_{index}" for index in range(width)]
+
+
+def groups_in(rows: Rows) -> list[str]:
+    return [name for name in rows.labels if name.startswith("group_")]
 
 
 class ContingencyTable:
-    """Missing and noise labels are counted like any other; a ``Policy`` applies when scoring."""
+    """Counts by true and predicted label, in each group of rows that ``groups`` columns form.
 
-    def __init__(self) -> None:
+    Missing and noise labels are counted like any other, and a ``Policy`` applies when scoring.
+    """
+
+    def __init__(self, groups: int = 0) -> None:
         self.rows = 0
-        self.kinds: tuple[str | None, str | None] = None, None
-        self._true, self._pred = Vocabulary(), Vocabulary()
+        self.kinds: Kinds = dict.fromkeys([*group_names(groups), TRUE, PRED])
+        self._true, self._pred = KeyVocabulary(groups + 1), Vocabulary()
         self._pairs: Vocabulary | None = None
         self._counts = np.zeros((0, 0), np.int64)  # By both codes, or else by code in `_pairs`.
 
     @classmethod
-    def of(cls, cells: Rows, kinds: tuple[str | None, str | None]) -> ContingencyTable:
-        table = cls()
-        true, pred = (LabelColumn(*side) for side in zip(cells.labels, kinds, strict=True))
-        table.add(true, pred, cells.weights)
+    def of(cls, cells: Rows, kinds: Kinds) -> ContingencyTable:
+        table = cls(len(kinds) - 2)
+        table.add({n: LabelColumn(cells.labels[n], kinds[n]) for n in table.kinds}, cells.weights)
         return table
 
     def __reduce__(self) -> tuple[object, ...]:
@@ -41,22 +59,24 @@ class ContingencyTable:
     def hashed_cells(self) -> int:
         return 0 if self._pairs is None else len(self._pairs)
 
-    def check(
-        self, kinds: tuple[str | None, str | None], rows: int
-    ) -> tuple[str | None, str | None]:
-        """Raise if such rows cannot be added; else give the kinds that the table would hold."""
+    def check(self, kinds: Kinds, rows: int) -> Kinds:
+        """Raise if such rows cannot be added. Return the kinds that the table would then hold."""
         if self.rows + rows >= 2**63:
             raise InputError("The table would hold 2^63 rows or more, which is the limit.")
-        return (
-            common_kind(self.kinds[0], kinds[0], "The true column"),
-            common_kind(self.kinds[1], kinds[1], "A predicted column"),
-        )
+        return {
+            name: common_kind(kind, kinds[name], _TITLES.get(name, "A column to group by"))
+            for name, kind in self.kinds.items()
+        }
 
-    def add(self, true: LabelColumn, pred: LabelColumn, counts: Array | None = None) -> None:
-        rows = len(true) if counts is None else exact_sum(counts)
-        self.kinds = self.check((true.kind, pred.kind), rows)
+    def check_merge(self, other: ContingencyTable) -> None:
+        self.check(other.kinds, other.rows)
+
+    def add(self, columns: Mapping[str, LabelColumn], counts: Array | None = None) -> None:
+        *keys, pred = (columns[name] for name in self.kinds)
+        rows = len(pred) if counts is None else exact_sum(counts)
+        self.kinds = self.check({name: column.kind for name, column in columns.items()}, rows)
         self.rows += rows
-        true_codes, pred_codes = self._true.lookup(true), self._pred.lookup(pred)
+        (true, true_codes), pred_codes = self._true.lookup(keys), self._pred.lookup(pred)
         self._make_room()
         plain = self._pairs is None and counts is None
         if plain and true.indices is not None and pred.indices is not None:
@@ -72,17 +92,16 @@ class ContingencyTable:
         self.kinds = self.check(other.kinds, other.rows)
         self.rows += other.rows
         true, pred, counts = other._coded()
-        true_codes, pred_codes = (
-            self._true.add(other._true.labels),
-            self._pred.add(other._pred.labels),
-        )
+        true_codes = self._true.add(other._true.labels)
+        pred_codes = self._pred.add(other._pred.labels)
         self._make_room()
         self._add_coded(true_codes[true], pred_codes[pred], counts)
 
     def cells(self) -> Rows:
-        """The occupied cells: true label, predicted label and count."""
+        """The occupied cells, with their counts."""
         true, pred, counts = self._coded()
-        return Rows((self._true.labels.take(true), self._pred.labels.take(pred)), counts)
+        columns = *(labels.take(true) for labels in self._true.labels), self._pred.labels.take(pred)
+        return Rows(dict(zip(self.kinds, columns, strict=True)), counts)
 
     def _coded(self) -> tuple[Array, Array, Array]:
         flat = self._counts.reshape(-1)
@@ -109,7 +128,7 @@ class ContingencyTable:
             and width <= self._counts.shape[1]
         ):
             return
-        dense = height * width <= min(_LARGEST_DENSE, max(64 * self.rows, 1 << 14))
+        dense = height * width <= min(limits().dense_cells, max(64 * self.rows, 1 << 14))
         if dense or self._pairs is None:
             coded = self._coded()
             self._pairs = None if dense else Vocabulary()

@@ -1,28 +1,36 @@
-"""From a table's cells to what the scores need, in two steps that each work on any share of it.
+"""Reduce a contingency table to its totals, in two steps that each work on any part of it.
 
-``settle`` takes whole cells, and ``measure`` whole clusters. A table in memory and one spread over
-a cluster go through the same two functions, and so give the same result.
+``reduce_cells`` takes whole cells, and ``reduce_clusters`` whole clusters of either side. A table
+in memory and one that is spread over a cluster both go through them, and so give the same result.
 """
 
 from __future__ import annotations
 
-import operator
-from collections import Counter
-from dataclasses import dataclass, field, replace
 from enum import IntEnum
 
 import numpy as np
 
 from streameval.data.labels import Labels, missing_label
-from streameval.data.rows import Rows
+from streameval.data.rows import Rows, sum_by
 from streameval.kernels.compile import Array, frozen
-from streameval.kernels.counting import add_at, largest_per_group
-from streameval.scores.profile import Histogram, Profile, Side
-from streameval.statistics.breakdown import LARGEST_PARTS, Breakdown, Shortlist
+from streameval.kernels.counting import largest_per_group
+from streameval.statistics.breakdown import LABEL, PART_NAMES, Breakdown, Shortlist
+from streameval.statistics.contingency import PRED, TRUE, groups_in
 from streameval.statistics.policy import DROPPED_MISSING, DROPPED_NOISE, KEPT, SINGLETON, Policy
 from streameval.statistics.spellings import Spellings
+from streameval.statistics.table_statistics import Measure, TableTotals, Tally, TotalsBuilder
 
-TRUE, PRED = range(2)
+SIDES = {TRUE: PRED, PRED: TRUE}  # Each with its opposite.
+# A cell, seen from one side, is a *part* of a cluster. It has the cluster's LABEL and, as far as
+# the depth needs them, its own size and its label on the other side.
+_SIZE, _OTHER = "size", "other"
+_TALLIED_AS = {
+    KEPT: "scored",
+    SINGLETON: "scored",
+    DROPPED_NOISE: "dropped_noise",
+    DROPPED_MISSING: "missing",
+}
+_FIELD_OF_FATE = np.array([Tally._fields.index(_TALLIED_AS[fate]) for fate in sorted(_TALLIED_AS)])
 
 
 class Depth(IntEnum):
@@ -33,178 +41,148 @@ class Depth(IntEnum):
     DETAILS = 2
 
 
-@dataclass(frozen=True)
-class Tally:
-    """Counts of rows. The first three add up to all that were counted."""
-
-    scored: int = 0
-    missing: int = 0
-    dropped_noise: int = 0
-    true_noise: int = 0
-    pred_noise: int = 0
-    noise_lookalikes: int = 0
-    pred_singletons: int = 0
-
-    def __add__(self, other: Tally) -> Tally:
-        return Tally(*map(operator.add, vars(self).values(), vars(other).values()))
-
-    @property
-    def labelled(self) -> int:
-        return self.scored + self.dropped_noise
+def reduce_table(cells: Rows, policy: Policy, depth: Depth) -> tuple[TableTotals, Rows | None]:
+    """The totals of a whole table and, at the depth of details, its predicted clusters."""
+    totals, parts = reduce_cells(cells, policy, depth)
+    of_classes, _ = reduce_clusters(parts[TRUE], TRUE, depth)
+    of_clusters, clusters = reduce_clusters(parts[PRED], PRED, depth)
+    return totals + of_classes + of_clusters, clusters
 
 
-@dataclass(frozen=True, eq=False)
-class Census:
-    tally: Tally = field(default_factory=Tally)
-    profile: Profile = field(default_factory=Profile)
-    breakdown: Breakdown = field(default_factory=Breakdown)
-    spellings: tuple[Spellings, ...] = (Spellings(), Spellings())  # Of each side.
+def reduce_cells(cells: Rows, policy: Policy, depth: Depth) -> tuple[TableTotals, dict[str, Rows]]:
+    """Apply the policy to distinct cells, and list them as parts of each side's clusters."""
+    sizes, totals = cells.weights, TotalsBuilder(cells)
+    fates = {side: policy.fates(cells.labels[side], true=side == TRUE) for side in SIDES}
+    fate = np.maximum(*fates.values())
+    all_kept = not fate.any()
+    totals.add(Measure.TALLY, fate if all_kept else _FIELD_OF_FATE[fate], sizes)
+    for side in SIDES:
+        noise = policy.noise_rows(cells.labels[side])
+        totals.count(f"{side}_noise", sizes, noise[fate[noise] < DROPPED_MISSING])
+        totals.count("noise_lookalikes", sizes, policy.noise_lookalikes(cells.labels[side]))
+    kept = None if all_kept else np.flatnonzero(fate == KEPT)
+    whole = cells if kept is None else cells.take(kept)
+    totals.add(Measure.CELLS, sizes if kept is None else sizes[kept], rows=kept)
+    parts = {side: _as_parts(whole, side, whole.weights) for side in SIDES}
+    if not all_kept:
+        # Each row of such a cell is a cell of its own, and a cluster of its own on one side.
+        loose = fate == SINGLETON
+        totals.add(Measure.CELLS, 1, sizes[loose], np.flatnonzero(loose))
+        for side in SIDES:
+            alone = np.flatnonzero(loose & (fates[side] == SINGLETON))
+            for measure, index in zip(Measure.of_side(side), (1, 0, 1), strict=True):
+                totals.add(measure, index, sizes[alone], alone)
+            if side == PRED:
+                totals.count("pred_singletons", sizes, alone)
+            joined = cells.take(np.flatnonzero(loose & (fates[side] == KEPT)))
+            parts[side] = Rows.concat([parts[side], _as_single_rows(joined, side)])
+    breakdown = _largest_cells(cells, whole) if depth == Depth.DETAILS else Breakdown()
+    trimmed = {side: _as_deep_as(depth, rows) for side, rows in parts.items()}
+    return TableTotals(totals.parts(), breakdown), trimmed
 
-    def __add__(self, other: Census) -> Census:
-        return Census(
-            self.tally + other.tally,
-            self.profile + other.profile,
-            self.breakdown + other.breakdown,
-            tuple(map(operator.add, self.spellings, other.spellings)),
-        )
+
+def _as_parts(cells: Rows, side: str, sizes: Array) -> Rows:
+    own = {LABEL: cells.labels[side], **cells.select(groups_in(cells)).labels}
+    return Rows(own | {_SIZE: Labels(sizes), _OTHER: cells.labels[SIDES[side]]})
 
 
-def take_census(cells: Rows, policy: Policy, depth: Depth) -> tuple[Census, Rows | None]:
-    """The census of a whole table and, in detail, its predicted clusters."""
-    census, parts = settle(cells, policy, depth)
-    of_classes, _ = measure(parts[TRUE], TRUE, depth)
-    of_clusters, clusters = measure(parts[PRED], PRED, depth)
-    return census + of_classes + of_clusters, clusters
+def _as_single_rows(cells: Rows, side: str) -> Rows:
+    """Parts of one row each, which have no label on the other side."""
+    parts = _as_parts(cells, side, np.ones(len(cells), np.int64))
+    nameless = missing_label().take(np.zeros(len(cells), np.int64))
+    return Rows(parts.labels | {_OTHER: nameless}, cells.weights)
 
 
-def settle(cells: Rows, policy: Policy, depth: Depth) -> tuple[Census, list[Rows]]:
-    """Apply the policy to distinct cells, and list them as *parts* of each side's clusters.
-
-    A part is a row of the cluster's label, the cell's size and the other side's label, as far as
-    the depth needs them.
-    """
-    sizes = cells.weights
-    fates = [policy.fates(cells.labels[side], side == TRUE) for side in (TRUE, PRED)]
-    fate = np.maximum(*fates)
-    noise = [
-        int(sizes[rows[fate[rows] < DROPPED_MISSING]].sum())
-        for rows in map(policy.noise_rows, cells.labels)
-    ]
-    by_fate = np.zeros(DROPPED_MISSING + 1, np.int64)
-    add_at(by_fate, frozen(fate), frozen(sizes))
-    tally = Tally(
-        int(by_fate[KEPT] + by_fate[SINGLETON]),
-        int(by_fate[DROPPED_MISSING]),
-        int(by_fate[DROPPED_NOISE]),
-        noise[TRUE],
-        noise[PRED],
-        sum(map(policy.has_noise_lookalike, cells.labels)),
+def _largest_cells(cells: Rows, kept: Rows) -> Breakdown:
+    return Breakdown(
+        cells=Shortlist.of(Rows(kept.labels, arrays={"size": kept.weights}), "size"),
+        true_variety=cells.labels[TRUE].variety(),
+        pred_variety=cells.labels[PRED].variety(),
     )
-    if tally.scored == by_fate[KEPT] and not tally.missing + tally.dropped_noise:
-        whole, loose, singletons = cells, None, [0, 0]
-    else:
-        whole, loose = cells.take(np.flatnonzero(fate == KEPT)), fate == SINGLETON
-        singletons = [int(sizes[loose & (side == SINGLETON)].sum()) for side in fates]
-    parts = []
-    for side in (TRUE, PRED):
-        own, other = whole.labels[side], whole.labels[1 - side]
-        found = Rows((own, Labels(whole.weights), other))
-        if loose is not None:  # Each singleton of the other side is a part of one row here.
-            rows = np.flatnonzero(loose & (fates[side] == KEPT))
-            ones = Labels(np.ones(len(rows), np.int64))
-            extra = Rows((cells.labels[side].take(rows), ones, _nameless(len(rows))), sizes[rows])
-            found = Rows.concat([found, extra])
-        parts.append(_as_deep_as(depth, found))
-    profile = Profile(
-        Histogram.of(whole.weights) + Histogram.singletons(int(by_fate[SINGLETON])),
-        *map(Side.singletons, singletons),
-    )
-    breakdown = Breakdown()
-    if depth == Depth.DETAILS:
-        largest = Shortlist.of(Rows(whole.labels, arrays={"size": whole.weights}), "size")
-        varieties = [labels.variety() for labels in cells.labels]
-        breakdown = Breakdown(
-            cells=largest, true_variety=varieties[TRUE], pred_variety=varieties[PRED]
-        )
-    return Census(replace(tally, pred_singletons=singletons[PRED]), profile, breakdown), parts
+
+
+def cluster_keys(parts: Rows) -> list[str]:
+    """The columns that say which cluster a part belongs to."""
+    return [*groups_in(parts), LABEL]
 
 
 def _as_deep_as(depth: Depth, parts: Rows) -> Rows:
     if depth > Depth.SIZES:
-        return Rows(parts.labels[: 1 + depth], parts.counts)
+        return parts.select([*cluster_keys(parts), _SIZE, _OTHER][: None if depth > 1 else -1])
     rows = _rows_in(parts)
     # Where there are enough cells for it to matter they are small, and a byte each is sent.
-    return Rows(parts.labels[:1], rows.astype(np.uint8) if rows.max(initial=0) < 256 else rows)
+    small = rows.astype(np.uint8) if rows.max(initial=0) < 256 else rows
+    return Rows(parts.select(cluster_keys(parts)).labels, small)
 
 
 def _rows_in(parts: Rows) -> Array:
-    if len(parts.labels) == 1:
+    if _SIZE not in parts.labels:
         return frozen(parts.weights)
-    sizes = parts.labels[1].keys
+    sizes = parts.labels[_SIZE].keys
     return sizes if parts.counts is None else frozen(sizes * parts.counts)
 
 
-def measure(parts: Rows, side: int, depth: Depth) -> tuple[Census, Rows | None]:
-    """Sum up clusters whose parts are all here. In detail, also give a row for each cluster."""
-    groups, firsts = parts.labels[0].group()
+def reduce_clusters(parts: Rows, side: str, depth: Depth) -> tuple[TableTotals, Rows | None]:
+    """Sum up clusters whose parts are all here. At the depth of details, also list them."""
+    codes, firsts = parts.group(cluster_keys(parts))
     rows = _rows_in(parts)
-    sizes = np.zeros(len(firsts), np.int64)
-    add_at(sizes, groups, rows)
-    found, clusters, breakdown = Side(Histogram.of(sizes)), None, Breakdown()
+    sizes = sum_by(codes, len(firsts), rows)
+    groups = groups_in(parts)
+    totals = TotalsBuilder(Rows({name: parts.labels[name].take(firsts) for name in groups}))
+    histogram, largest_parts, squared_parts = Measure.of_side(side)
+    totals.add(histogram, sizes)
+    clusters, breakdown = None, Breakdown()
     if depth >= Depth.PARTS:
-        part_sizes, largest = parts.labels[1].keys, _largest_parts(parts, groups, len(firsts))
+        part_sizes, largest = parts.labels[_SIZE].keys, _largest_parts(parts, codes, len(firsts))
         # Squares of sizes beyond 3e9 need Python's integers.
         exact = np.int64 if sizes.sum() < 3e9 else object
-        squares = np.zeros(len(sizes), exact)
-        np.add.at(squares, groups, rows.astype(exact) * part_sizes)
-        by_size = np.zeros(len(found.sizes.sizes), exact)
-        np.add.at(by_size, found.sizes.sizes.searchsorted(sizes), squares)
-        squared = Counter(dict(zip(found.sizes.sizes.tolist(), by_size.tolist(), strict=True)))
-        found = Side(found.sizes, int(part_sizes[largest[:, 0]].sum()), squared)
+        squares = sum_by(codes, len(sizes), rows.astype(exact) * part_sizes)
+        totals.add(largest_parts, 0, part_sizes[largest[:, 0]])
+        totals.add(squared_parts, sizes, squares)
     if depth == Depth.DETAILS:
-        pairs = (sizes.astype(exact) ** 2 - squares) // 2
-        arrays = {
-            "size": sizes,
-            "pairs": pairs if exact is np.int64 else pairs.astype(float),
-            "parts": np.where(largest < 0, 0, part_sizes[largest]),
-        }
-        named = [
-            parts.labels[2].take(rank) for rank in np.where(largest < 0, largest[:, :1], largest).T
-        ]
-        clusters = Rows((parts.labels[0].take(firsts), *named), arrays=arrays)
+        clusters = _listed(parts, firsts, sizes, (sizes.astype(exact) ** 2 - squares) // 2, largest)
         torn = Shortlist.of(clusters, "pairs")
-        breakdown = (
-            Breakdown(Shortlist.of(clusters, "size"), torn)
-            if side == PRED
-            else Breakdown(splits=torn)
-        )
-    profile = Profile(pred=found) if side == PRED else Profile(true=found)
-    spellings = [Spellings(), Spellings()]
-    spellings[side] = Spellings.of(parts.labels[0], firsts, sizes)
-    return Census(Tally(), profile, breakdown, tuple(spellings)), clusters
+        breakdown = Breakdown(splits=torn)
+        if side == PRED:
+            breakdown = Breakdown(clusters=Shortlist.of(clusters, "size"), merges=torn)
+    spellings = {} if groups else {side: Spellings.of(parts.labels[LABEL], firsts, sizes)}
+    found = totals.parts()
+    if depth >= Depth.PARTS:  # Squares from several tasks may pass 2^63 together.
+        found = tuple(Rows(each.labels, each.weights.astype(object)) for each in found)
+    return TableTotals(found, breakdown, spellings), clusters
 
 
-def thin_parts(parts: Rows) -> Rows:
-    """Fewer rows that ``measure`` sums up alike, so that a giant cluster overloads no task."""
-    if len(parts.labels) > 2 and len(parts):
-        groups, firsts = parts.labels[0].group()
-        largest = _largest_parts(parts, groups, len(firsts)).ravel()
+def _listed(parts: Rows, firsts: Array, sizes: Array, pairs: Array, largest: Array) -> Rows:
+    arrays = {
+        "size": sizes,
+        "pairs": pairs.astype(float) if pairs.dtype == object else pairs,
+        "parts": np.where(largest < 0, 0, parts.labels[_SIZE].keys[largest]),
+    }
+    ranks = np.where(largest < 0, largest[:, :1], largest).T
+    named = {name: parts.labels[_OTHER].take(r) for name, r in zip(PART_NAMES, ranks, strict=True)}
+    return Rows({LABEL: parts.labels[LABEL].take(firsts), **named}, arrays=arrays)
+
+
+def combine_parts(parts: Rows) -> Rows:
+    """Fewer rows that ``reduce_clusters`` sums up alike, so that a giant cluster overloads no task.
+
+    Only a cluster's largest parts need their labels. The others merge by their size.
+    """
+    if _OTHER in parts.labels and len(parts):
+        codes, firsts = parts.group(cluster_keys(parts))
+        largest = _largest_parts(parts, codes, len(firsts)).ravel()
         source = np.full(len(parts), len(parts))
         source[largest[largest >= 0]] = largest[largest >= 0]
-        names = Labels.concat([parts.labels[2], missing_label()]).take(source)
-        parts = Rows((*parts.labels[:2], names), parts.counts)
+        names = Labels.concat([parts.labels[_OTHER], missing_label()]).take(source)
+        parts = Rows(parts.labels | {_OTHER: names}, parts.counts)
     return parts.combined()
 
 
-def _largest_parts(parts: Rows, groups: Array, count: int) -> Array:
-    """For each cluster, the rows of its largest parts, or -1. A nameless part loses every tie."""
-    ties = parts.labels[-1].keys.copy()
-    if len(parts.labels) > 2:
-        ties[parts.labels[2].find(missing_label())] = np.iinfo(np.int64).max
-    largest = np.full((count, LARGEST_PARTS), -1)
-    largest_per_group(groups, parts.labels[1].keys, ties, largest)
+def _largest_parts(parts: Rows, codes: Array, count: int) -> Array:
+    """For each cluster, the rows of its largest parts, or -1. A part with no label loses ties."""
+    ties = parts.labels.get(_OTHER, parts.labels[_SIZE]).keys.copy()
+    if _OTHER in parts.labels:
+        ties[parts.labels[_OTHER].find(missing_label())] = np.iinfo(np.int64).max
+    largest = np.full((count, len(PART_NAMES)), -1)
+    largest_per_group(codes, parts.labels[_SIZE].keys, ties, largest)
     return largest
-
-
-def _nameless(rows: int) -> Labels:
-    return missing_label().take(np.zeros(rows, np.int64))

@@ -1,73 +1,83 @@
-"""Each cluster's count, mean and centred sum of squares, by label."""
+"""Each cluster's count, mean and centred sum of squares."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from streameval.data.key_vocabulary import KeyVocabulary
 from streameval.data.label_column import LabelColumn
 from streameval.data.labels import Labels
-from streameval.data.vocabulary import Vocabulary, enlarged
+from streameval.data.rows import Rows
+from streameval.data.vocabulary import enlarged
 from streameval.errors import InputError
 from streameval.kernels import moments
 from streameval.kernels.compile import Array, frozen
+from streameval.limits import limits
 from streameval.scores.centroids import Centroids
-
-MOST_VALUES = 1 << 27  # Clusters times features: 2 GiB of means, and room for 50,000 x 2,048.
+from streameval.statistics.contingency import PRED, group_names
 
 
 class ClusterMoments:
-    def __init__(self) -> None:
+    """Moments by predicted label, in each group of rows that ``groups`` columns form."""
+
+    def __init__(self, groups: int = 0) -> None:
         self.width = 0
         self.origin = ""  # Where the width was first seen.
-        self._labels = Vocabulary()
+        self.names = [*group_names(groups), PRED]
+        self._keys = KeyVocabulary(groups + 1)
         self._counts = np.zeros(0, np.int64)
         self._anchors = self._offsets = np.zeros((0, 0))
         self._squares = np.zeros((0, 2))
 
     @classmethod
-    def of(cls, labels: Labels, centroids: Centroids, origin: str) -> ClusterMoments:
-        restored = cls()
-        restored._add_clusters(labels, centroids, origin)
+    def of(cls, keys: Rows, centroids: Centroids, origin: str) -> ClusterMoments:
+        restored = cls(len(keys.labels) - 1)
+        restored._add_clusters(keys, centroids, origin)
         return restored
 
     @classmethod
-    def merged(cls, parts: Iterable[ClusterMoments]) -> ClusterMoments:
-        total = cls()
+    def merged(cls, parts: Sequence[ClusterMoments]) -> ClusterMoments:
+        total = cls(len(parts[0].names) - 1)
         for part in parts:
             total.merge(part)
         return total
+
+    def __len__(self) -> int:
+        return len(self._keys)
 
     def __reduce__(self) -> tuple[object, ...]:
         return ClusterMoments.of, (*self.clusters(), self.origin)
 
     def __sizeof__(self) -> int:
-        return 2 * self._anchors.nbytes + 64 * len(self._labels)
+        return 2 * self._anchors.nbytes + 64 * len(self)
 
-    def check(self, labels: Labels, width: int, origin: str) -> None:
-        """Raise if rows of this width, with these labels, cannot be added."""
+    def check(self, keys: Sequence[LabelColumn], width: int, origin: str) -> None:
+        """Raise if rows of this width, with these group and cluster labels, cannot be added."""
         if self.width and width and width != self.width:
             raise InputError(
                 f"Rows have {self.width} features in {self.origin} but {width} in {origin}. "
                 "Give every row the same features."
             )
-        if (len(self._labels) + len(labels)) * width > MOST_VALUES:
-            new = labels.take(np.flatnonzero(self._labels.find(labels) < 0))
-            clusters = len(self._labels) + len(new.group()[1])
-            if clusters * width > MOST_VALUES:
-                raise InputError(
-                    f"{clusters:,} or more clusters of {width:,} features pass the limit of "
-                    f"{MOST_VALUES:,} for clusters times features. Check that the column holds "
-                    "cluster labels, or leave out the features."
-                )
+        most = limits().centroid_values
+        if (len(self) + len(keys[0])) * width <= most:
+            return
+        rows = self._as_rows(column.per_row() for column in keys)
+        new = rows.take(np.flatnonzero(self._keys.find([*rows.labels.values()]) < 0))
+        if (clusters := len(self) + len(new.combined())) * width > most:
+            raise InputError(
+                f"{clusters:,} or more clusters of {width:,} features pass the limit of "
+                f"{most:,} for clusters times features. Check that the column holds "
+                "cluster labels, or leave out the features."
+            )
 
     def check_merge(self, other: ClusterMoments) -> None:
-        self.check(other._labels.labels, other.width, other.origin)
+        self.check([LabelColumn(k, None) for k in other._keys.labels], other.width, other.origin)
 
     def add(
         self,
-        column: LabelColumn,
+        keys: Sequence[LabelColumn],
         features: Array,
         origin: str,
         left_out: Array | None = None,
@@ -75,27 +85,39 @@ class ClusterMoments:
     ) -> None:
         if left_out is not None and left_out.all():
             return
-        self.check(column.labels, features.shape[1], origin)
-        codes = column.spread(self._labels.lookup(column))
+        self.check(keys, features.shape[1], origin)
+        column, codes = self._keys.lookup(keys)
+        codes = column.spread(codes)
         if left_out is not None:
             codes[left_out] = -1
         moments.add_rows(features, residuals, codes, *self._room(features.shape[1], origin))
 
     def merge(self, other: ClusterMoments) -> None:
-        self._add_clusters(*other.clusters(), other.origin)
+        occupied = other._counts[: len(other)].all()
+        # Sorting the clusters, as `clusters` does, would hold another copy of the means.
+        found = other._listed(slice(len(other)) if occupied else np.flatnonzero(other._counts))
+        self._add_clusters(*found, other.origin)
 
-    def clusters(self) -> tuple[Labels, Centroids]:
+    def clusters(self) -> tuple[Rows, Centroids]:
         """A copy of the occupied clusters, in an order that does not depend on their arrival."""
         occupied = np.flatnonzero(self._counts)
-        order = occupied[np.argsort(self._labels.labels.keys[occupied], kind="stable")]
-        means = self._anchors[order], self._offsets[order]
-        squares = self._squares[order].sum(axis=1)
-        return self._labels.labels.take(order), Centroids(self._counts[order], *means, squares)
+        order = np.lexsort([labels.keys[occupied] for labels in self._keys.labels[::-1]])
+        return self._listed(occupied[order])
 
-    def _add_clusters(self, labels: Labels, new: Centroids, origin: str) -> None:
+    def _listed(self, codes: Array | slice) -> tuple[Rows, Centroids]:
+        keys = self._as_rows(self._keys.labels)
+        sums = self._anchors[codes], self._offsets[codes], self._squares[codes].sum(axis=1)
+        chosen = keys[codes] if isinstance(codes, slice) else keys.take(codes)
+        return chosen, Centroids(self._counts[codes], *sums)
+
+    def _as_rows(self, columns: Iterable[Labels]) -> Rows:
+        return Rows(dict(zip(self.names, columns, strict=True)))
+
+    def _add_clusters(self, keys: Rows, new: Centroids, origin: str) -> None:
         if len(new):
-            self.check(labels, new.width, origin)
-            codes = self._labels.add(labels)
+            columns = [keys.labels[name] for name in self.names]
+            self.check([LabelColumn(labels, None) for labels in columns], new.width, origin)
+            codes = self._keys.add(columns)
             arrays = map(frozen, (new.counts, new.anchors, new.offsets, new.squares))
             moments.add_clusters(*arrays, codes, *self._room(new.width, origin))  # type: ignore[call-arg]
 
@@ -103,8 +125,13 @@ class ClusterMoments:
         if not self.width:
             self.width, self.origin = width, origin
             self._anchors, self._offsets = np.zeros((0, width)), np.zeros((0, width))
-        arrays = self._counts, self._anchors, self._offsets, self._squares
-        self._counts, self._anchors, self._offsets, self._squares = (
-            enlarged(array, len(self._labels)) for array in arrays
-        )
+        self._counts = enlarged(self._counts, len(self))
+        self._anchors = enlarged(self._anchors, len(self))
+        self._offsets = enlarged(self._offsets, len(self))
+        self._squares = enlarged(self._squares, len(self))
         return self._counts, self._anchors, self._offsets, self._squares
+
+
+def take_clusters(found: Centroids, places: Array) -> Centroids:
+    arrays = found.counts, found.anchors, found.offsets, found.squares
+    return Centroids(*(array[places] for array in arrays))

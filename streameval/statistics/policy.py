@@ -15,7 +15,7 @@ from streameval.data.raw import BadColumnError
 from streameval.errors import InputError, check_choice
 from streameval.kernels.compile import Array
 
-# A row's fate on one side. Of its two fates, the greater counts.
+# What becomes of a row, judged by one of its labels. Of its two fates, the greater one applies.
 KEPT, SINGLETON, DROPPED_NOISE, DROPPED_MISSING = range(4)
 _NOISE_FATES = {"cluster": KEPT, "drop": DROPPED_NOISE, "singletons": SINGLETON}
 _MISSING_FATES = {"error": DROPPED_MISSING, "drop": DROPPED_MISSING, "singletons": SINGLETON}
@@ -49,10 +49,10 @@ class Policy:
     def noise_rows(self, labels: Labels) -> Array:
         return np.empty(0, np.int64) if self.noise_label is None else labels.find(self._noise)
 
-    def has_noise_lookalike(self, labels: Labels) -> bool:
-        """Whether a text label spells the integer noise label, which it is not."""
-        spelt = isinstance(self.noise_label, int) and len(labels.words)
-        return bool(spelt and len(labels.find(self._noise_as_text)))
+    def noise_lookalikes(self, labels: Labels) -> Array:
+        """The rows whose text label spells the integer noise label, which it is not."""
+        possible = isinstance(self.noise_label, int) and len(labels.words)
+        return labels.find(self._noise_as_text) if possible else np.empty(0, np.int64)
 
     def fates(self, labels: Labels, true: bool) -> Array:
         fates = np.zeros(len(labels), np.int64)
@@ -62,9 +62,10 @@ class Policy:
             fates[labels.find(missing_label())] = _MISSING_FATES[self.missing]
         return fates
 
-    def left_out(self, batch: Batch) -> Array | None:
+    def left_out(self, batch: Batch, true: str | None) -> Array | None:
         """The rows that no feature score counts, whatever their predicted label."""
-        if batch.true is None or (self.missing != "drop" and self.true_noise != "drop"):
+        if true is None or (self.missing != "drop" and self.true_noise != "drop"):
             return batch.incomplete
-        dropped = batch.true.spread(self.fates(batch.true.labels, true=True)) > SINGLETON
+        column = batch.labels[true]
+        dropped = column.spread(self.fates(column.labels, true=True)) > SINGLETON
         return dropped if batch.incomplete is None else dropped | batch.incomplete

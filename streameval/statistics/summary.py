@@ -1,34 +1,93 @@
-"""Everything that one read of the data gives, for several predicted columns at once."""
+"""The statistics that one read of the data gives, and that merge."""
 
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, dataclass, field
+from enum import Enum
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from streameval.data.batch import Batch, Selection
 from streameval.data.label_column import LabelColumn
-from streameval.data.labels import Labels
+from streameval.data.labels import Label, Labels
+from streameval.data.rows import Rows
 from streameval.errors import InputError
-from streameval.statistics.contingency import ContingencyTable
-from streameval.statistics.moments import ClusterMoments
+from streameval.kernels.compile import Array
+from streameval.statistics.contingency import (
+    PRED,
+    TRUE,
+    ContingencyTable,
+    exact_sum,
+    group_names,
+    groups_in,
+)
+from streameval.statistics.moments import ClusterMoments, take_clusters
 from streameval.statistics.policy import Policy
+
+
+class Kind(Enum):
+    TABLE = "the contingency table"
+    MOMENTS = "each cluster's count, mean and sum of squares"
+    SCATTER = "each cluster's mean distance from its centroid"
+    SILHOUETTE = "the rows' silhouettes"
+
+
+class Statistic(NamedTuple):
+    """One thing to gather, of a pair of label columns, in each group of rows."""
+
+    group: tuple[str, ...]  # The label columns whose values form the groups. With none, all rows.
+    columns: tuple[str | None, str]  # The true labels, if there are any, and the predicted ones.
+    kind: Kind
+
+    @property
+    def true(self) -> str | None:
+        return self.columns[0]
+
+    @property
+    def pred(self) -> str:
+        return self.columns[1]
+
+    def cell_columns(self, batch: Batch) -> dict[str, LabelColumn]:
+        """The batch's labels, under the names that a table's cells have."""
+        true = batch.labels[self.true] if self.true is not None else _one_class(batch.rows)
+        columns = dict(zip(group_names(len(self.group)), self.group_columns(batch), strict=True))
+        return columns | {TRUE: true, PRED: batch.labels[self.pred]}
+
+    def group_columns(self, batch: Batch) -> list[LabelColumn]:
+        return [batch.labels[name] for name in self.group]
+
+    def cluster_columns(self, batch: Batch) -> list[LabelColumn]:
+        return [*self.group_columns(batch), batch.labels[self.pred]]
 
 
 @dataclass(frozen=True)
 class SummarySpec:
-    """What a summary is of. Only summaries of one spec merge."""
+    """What a summary is of. Only summaries with equal specs merge."""
 
     pred: tuple[str, ...]
     true: str | None
     features: tuple[str, ...]
     policy: Policy
+    # The true column's name in the batches, where a join had to rename it.
+    true_alias: str | None = field(default=None, compare=False)
 
     @classmethod
     def of(cls, selection: Selection, policy: Policy) -> SummarySpec:
         return cls(selection.pred, selection.true, selection.features, policy)
+
+    @property
+    def true_column(self) -> str | None:
+        return self.true_alias or self.true
+
+    def statistic(self, kind: Kind, pred: str, group: tuple[str, ...] = ()) -> Statistic:
+        return Statistic(group, (self.true_column, pred), kind)
+
+    def statistics(self) -> list[Statistic]:
+        kinds = [Kind.TABLE, Kind.MOMENTS] if self.features else [Kind.TABLE]
+        return [self.statistic(kind, pred) for kind in kinds for pred in self.pred]
 
     def options(self) -> dict[str, Any]:
         columns = {"pred": list(self.pred), "true": self.true, "features": list(self.features)}
@@ -37,94 +96,127 @@ class SummarySpec:
     def differences(self, other: SummarySpec) -> str:
         ours, theirs = self.options(), other.options()
         return "; ".join(
-            f"{name} is {ours[name]!r} in one and {theirs[name]!r} in the other"
-            for name in ours
-            if ours[name] != theirs[name]
+            f"{name} is {ours.get(name)!r} in one and {theirs.get(name)!r} in the other"
+            for name in ours | theirs
+            if ours.get(name) != theirs.get(name)
         )
-
-
-class Summary:
-    """``add`` and ``merge`` check everything first, so a refusal changes nothing."""
-
-    def __init__(self, spec: SummarySpec) -> None:
-        self.spec = spec
-        self.tables = [ContingencyTable() for _ in spec.pred]
-        self.moments = [ClusterMoments() for _ in spec.pred] if spec.features else []
-        self.excluded = Excluded()
-
-    def __sizeof__(self) -> int:
-        return sum(part.__sizeof__() for part in (*self.tables, *self.moments))
-
-    @property
-    def rows(self) -> int:
-        return self.tables[0].rows
-
-    @classmethod
-    def merged(cls, summaries: Iterable[Summary], spec: SummarySpec | None = None) -> Summary:
-        """A new summary of them all; none of them changes."""
-        total = None if spec is None else cls(spec)
-        for summary in summaries:
-            total = cls(summary.spec) if total is None else total
-            total.merge(summary)
-        assert total is not None
-        return total
-
-    def add(self, batch: Batch, count: bool = True) -> None:
-        """Without ``count`` the tables only note the kinds of label: the caller counts them."""
-        true, features = truth_of(batch), batch.features
-        tables = list(zip(self.tables, batch.pred, strict=True))
-        kinds = [table.check((true.kind, pred.kind), batch.rows) for table, pred in tables]
-        if self.moments and features is not None:
-            left_out = self.spec.policy.left_out(batch)
-            for moments, pred in zip(self.moments, batch.pred, strict=True):
-                moments.check(pred.labels, features.shape[1], batch.origin)
-            for moments, pred in zip(self.moments, batch.pred, strict=True):
-                moments.add(pred, features, batch.origin, left_out)
-        for (table, pred), kind in zip(tables, kinds, strict=True):
-            table.kinds = kind
-            if count:
-                table.add(true, pred)
-
-    def check_merge(self, other: Summary) -> None:
-        if other.spec != self.spec:
-            raise InputError(f"These do not belong together: {self.spec.differences(other.spec)}.")
-        for table, theirs in zip(self.tables, other.tables, strict=True):
-            table.check(theirs.kinds, theirs.rows)
-        for moments, their_moments in zip(self.moments, other.moments, strict=True):
-            moments.check_merge(their_moments)
-
-    def merge(self, other: Summary) -> None:
-        self.check_merge(other)
-        for table, theirs in zip(self.tables, other.tables, strict=True):
-            table.merge(theirs)
-        for moments, their_moments in zip(self.moments, other.moments, strict=True):
-            moments.merge(their_moments)
-        self.excluded += other.excluded
 
 
 @dataclass(frozen=True)
 class Excluded:
-    """Rows that never reached the table."""
+    """Rows that never reached a table."""
 
     unmatched_pred: int = 0
     unmatched_true: int = 0
-    missing_keys: int = 0  # With nothing to join on, or no time to window by.
+    missing_keys: int = 0  # Rows with nothing to join on, or no time to window by.
     late: int = 0
 
     def __add__(self, other: Excluded) -> Excluded:
         return Excluded(*map(operator.add, vars(self).values(), vars(other).values()))
 
 
-# With no true labels, one class holds every row. It must be a label that no noise label can equal.
-_NO_TRUTH = -0.5
+class Summary:
+    """Tables and moments by statistic: by default, those that the spec's scores need.
+
+    ``add`` and ``merge`` check everything first, so a refusal changes nothing.
+    """
+
+    def __init__(self, spec: SummarySpec, statistics: Iterable[Statistic] | None = None) -> None:
+        self.spec = spec
+        wanted = spec.statistics() if statistics is None else list(statistics)
+        self.tables = {s: ContingencyTable(len(s.group)) for s in wanted if s.kind is Kind.TABLE}
+        self.moments = {s: ClusterMoments(len(s.group)) for s in wanted if s.kind is Kind.MOMENTS}
+        self.excluded = Excluded()
+
+    def __sizeof__(self) -> int:
+        return sum(part.__sizeof__() for part in self._parts())
+
+    @property
+    def rows(self) -> int:
+        return next(iter(self.tables.values())).rows
+
+    def table(self, pred: str, group: tuple[str, ...] = ()) -> ContingencyTable:
+        return self.tables[self.spec.statistic(Kind.TABLE, pred, group)]
+
+    def cluster_moments(self, pred: str, group: tuple[str, ...] = ()) -> ClusterMoments | None:
+        return self.moments.get(self.spec.statistic(Kind.MOMENTS, pred, group))
+
+    @classmethod
+    def merged(cls, summaries: Iterable[Summary], spec: SummarySpec | None = None) -> Summary:
+        """A new summary of them all; none of them changes. If there may be none, give a spec."""
+        total = None if spec is None else cls(spec)
+        for summary in summaries:
+            if total is None:
+                total = cls(summary.spec, [*summary.tables, *summary.moments])
+            total.merge(summary)
+        assert total is not None
+        return total
+
+    def add(self, batch: Batch, count: bool = True) -> None:
+        """Without ``count`` the tables only note the kinds of label, and the caller counts."""
+        rows = batch.rows if batch.counts is None else exact_sum(batch.counts)
+        cells = {table: each.cell_columns(batch) for each, table in self.tables.items()}
+        kinds = {
+            table: table.check({name: column.kind for name, column in columns.items()}, rows)
+            for table, columns in cells.items()
+        }
+        if self.moments and (features := batch.features) is not None:
+            left_out = self.spec.policy.left_out(batch, next(iter(self.moments)).true)
+            keys = {moments: each.cluster_columns(batch) for each, moments in self.moments.items()}
+            for moments, clusters in keys.items():
+                moments.check(clusters, features.shape[1], batch.origin)
+            for moments, clusters in keys.items():
+                moments.add(clusters, features, batch.origin, left_out)
+        for table, columns in cells.items():
+            table.kinds = kinds[table]
+            if count:
+                table.add(columns, batch.counts)
+
+    def check_merge(self, other: Summary) -> None:
+        if other.spec != self.spec:
+            raise InputError(f"These do not belong together: {self.spec.differences(other.spec)}.")
+        for ours, theirs in zip(self._parts(), other._parts(), strict=True):
+            ours.check_merge(theirs)
+
+    def merge(self, other: Summary) -> None:
+        self.check_merge(other)
+        for ours, theirs in zip(self._parts(), other._parts(), strict=True):
+            ours.merge(theirs)
+        self.excluded += other.excluded
+
+    def split(self, spec: SummarySpec) -> dict[Label, Summary]:
+        """A summary for each value of the first column that these statistics are grouped by."""
+        found: dict[Label, Summary] = defaultdict(lambda: Summary(spec))
+        for own, statistic in zip(self.tables.values(), Summary(spec).tables, strict=True):
+            cells, kinds = own.cells(), list(own.kinds.values())[1:]
+            for value, rows, _ in _by_first_column(cells):
+                table = ContingencyTable.of(rows, dict(zip(rows.labels, kinds, strict=True)))
+                found[value].tables[statistic] = table
+        for moments, statistic in zip(self.moments.values(), Summary(spec).moments, strict=True):
+            keys, centroids = moments.clusters()
+            for value, rows, places in _by_first_column(keys):
+                part = ClusterMoments.of(rows, take_clusters(centroids, places), moments.origin)
+                found[value].moments[statistic] = part
+        return dict(found)
+
+    def _parts(self) -> list[Any]:
+        return [*self.tables.values(), *self.moments.values()]
 
 
-def truth_of(batch: Batch) -> LabelColumn:
-    if batch.true is not None:
-        return batch.true
-    return LabelColumn.constant(_no_truth(), batch.rows)
+def _by_first_column(rows: Rows) -> Iterator[tuple[Label, Rows, Array]]:
+    """Each value of the first column, with the other columns of its rows, and their places."""
+    names = list(rows.labels)
+    renamed = [*names[: len(groups_in(rows)) - 1], *names[len(groups_in(rows)) :]]
+    rest = Rows(dict(zip(renamed, [*rows.labels.values()][1:], strict=True)), rows.counts)
+    for (value,), places in rows.split(names[:1]):
+        yield value, rest.take(places), places
+
+
+def _one_class(rows: int) -> LabelColumn:
+    return LabelColumn.constant(_no_truth(), rows)
 
 
 @cache
 def _no_truth() -> Labels:
-    return Labels.of([_NO_TRUTH])
+    """Without true labels one class holds every row. No noise label can equal a fraction."""
+    return Labels.of([-0.5])

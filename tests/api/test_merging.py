@@ -130,12 +130,11 @@ def test_moments_refuse_what_needs_a_second_read():
         filled(se.Moments, pd.DataFrame(P4), P4_LABELS).scores("davies_bouldin")
 
 
-def test_moments_past_the_limit_are_refused_before_memory_is_taken():
+def test_moments_past_the_limit_are_refused_before_memory_is_taken(limit):
     rows = np.broadcast_to(np.float32(1), (3000, 65_536))
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("streameval.statistics.moments.MOST_VALUES", 1 << 20)
-        with pytest.raises(se.InputError, match="clusters times features"):
-            se.Moments().update(rows, np.arange(3000))
+    limit(centroid_values=1 << 20)
+    with pytest.raises(se.InputError, match="clusters times features"):
+        se.Moments().update(rows, np.arange(3000))
 
 
 def test_moments_match_columns_by_name():

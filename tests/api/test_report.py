@@ -106,8 +106,8 @@ def test_merges_and_splits_name_the_parts():
         _ = se.evaluate(pred=pred, true=true)["pred"].merges
 
 
-def test_long_lists_are_cut_and_marked_but_written_whole(monkeypatch, tmp_path, partitioned):
-    monkeypatch.setattr("streameval.statistics.breakdown.LONGEST_LIST", 5)
+def test_long_lists_are_cut_and_marked_but_written_whole(limit, tmp_path, partitioned):
+    limit(listed_clusters=5)
     pred = np.repeat(np.arange(100), np.arange(1, 101))
     result = se.evaluate(
         pred=pred, true=np.arange(len(pred)) % 2, per_cluster=tmp_path / "c.parquet"

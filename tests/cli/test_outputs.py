@@ -107,7 +107,6 @@ def test_a_state_that_is_read_is_not_written(cli):
     before = everything()
     watch = "watch", *SCORE[1:], "--once", "--state", "state"
     for arguments, message in [
-        (("merge", "a.state", "b.state", "--save-state", "a.state"), "input files"),
         (("merge", "a.state", "same.state"), "twice"),
         (("merge", "a.state", "--save-state", "x", "--html", "x"), "two outputs"),
         ((*SCORE, "--save-state", "x", "--html", "x"), "two outputs"),
@@ -214,3 +213,11 @@ def test_a_full_disk_is_reported_with_the_file(flags, cli):
     with open(reader) as errors:
         name = Path(flags[1]).absolute() if flags else "standard output"
         assert f"error: {name}: " in errors.read()
+
+
+def test_merge_can_keep_a_running_total(cli, tmp_path):
+    for name in ("total", "today"):
+        se.evaluate(pred=[0, 0, 1], true=[0, 1, 1], save_state=tmp_path / name)
+    total = tmp_path / "total"
+    assert cli("merge", total, tmp_path / "today", "--save-state", total).status == 0
+    assert se.load(total).rows == 6

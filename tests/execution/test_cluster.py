@@ -15,6 +15,7 @@ from distributed import Client, LocalCluster, WorkerPlugin, get_client, get_work
 
 import streameval as se
 from streameval.execution import progress
+from streameval.execution.resources import Resources
 from streameval.execution.runner import Runner
 from tests.support import (
     COMMAND,
@@ -35,15 +36,15 @@ def task_names(cluster):
 
 
 @pytest.mark.parametrize("options", [{}, {"distance": "cosine"}, {"silhouette": "sampled"}])
-def test_a_cluster_gives_what_threads_give(options, client, cluster, blob_files, monkeypatch):
-    monkeypatch.setattr("streameval.inputs.dataset.SMALLEST_PIECE", 2000)
+def test_a_cluster_gives_what_threads_give(options, client, cluster, blob_files, limit):
+    limit(smallest_piece_bytes=2000)
     report = se.evaluate(blob_files, client=client, **COLUMNS, **options)
     assert report.to_dict() == se.evaluate(blob_files, **COLUMNS, **options).to_dict()
     assert {"check-footers", "summarize", "merge"} <= task_names(cluster)
 
 
-def test_arrays_and_the_active_client(client, cluster, blobs, monkeypatch):
-    monkeypatch.setattr("streameval.execution.runner._LARGEST_INLINE", 0)
+def test_arrays_and_the_active_client(client, cluster, blobs, limit):
+    limit(inline_bytes=0)
     labels = {"pred": blobs["good"], "true": blobs["true"]}
     expected, done = se.evaluate(blobs["x"], **labels), cluster.scheduler.n_tasks
     with Client(cluster):
@@ -167,7 +168,7 @@ def test_workers_without_the_package_are_named(client, blob_files):
 def test_progress_comes_back_from_the_workers(client, monkeypatch):
     monkeypatch.setattr(progress, "can_draw", lambda: True)
     heard = threading.Event()
-    with Runner(client, show_progress=True) as runner, runner.stage("Counting", 5) as meter:
+    with Runner(Resources(client, progress=True)) as runner, runner.stage("Counting", 5) as meter:
         progress.listeners[meter.token] = lambda rows: rows == 5 and heard.set()
         runner.map("count", meter, [5])
         assert heard.wait(20)
@@ -178,8 +179,8 @@ def test_the_command_on_a_cluster(cli, cluster, blob_files):
     assert cli(*flags, "--scheduler", cluster.scheduler_address).json == cli(*flags).json
 
 
-def test_an_unreachable_scheduler_fails_with_a_message(cli, blob_files, monkeypatch):
-    monkeypatch.setattr("streameval.execution.cluster._CONNECT_SECONDS", 0.5)
+def test_an_unreachable_scheduler_fails_with_a_message(cli, blob_files, limit):
+    limit(connect_seconds=0.5)
     done = cli(
         "score",
         blob_files,

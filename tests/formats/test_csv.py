@@ -97,8 +97,8 @@ def test_no_types_are_inferred(tmp_path):
     assert (result.n_clusters, result.missing) == (9, 1)
 
 
-def test_a_row_with_other_cells_is_missing_and_not_blank(tmp_path, monkeypatch):
-    monkeypatch.setattr("streameval.formats.delimited.LONGEST_LINE", 64)
+def test_a_row_with_other_cells_is_missing_and_not_blank(tmp_path, limit):
+    limit(csv_line_bytes=64)
     path = csv_file(tmp_path, "id,t,p\n" + "1,0,0\n" * 100 + "2,,\n,,\n" + "3,1,1\n" * 100)
     result = label_result(path, missing="drop")
     assert (result.rows, result.missing) == (200, 1)

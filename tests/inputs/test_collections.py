@@ -105,7 +105,7 @@ def test_unequal_lengths_are_refused():
         se.evaluate(pred=da.zeros(10, chunks=3), true=np.zeros(9))
 
 
-def test_labels_that_change_between_passes_are_refused_but_their_order_may(blobs, monkeypatch):
+def test_labels_that_change_between_passes_are_refused_but_their_order_may(blobs, limit):
     frame = dd.from_pandas(pd.DataFrame({"p": blobs["good"], "x": blobs["x"][:, 0]}), 2)
     refitted = frame.map_partitions(lambda part: part.assign(p=np.random.permutation(part["p"])))
     with pytest.raises(se.InputError, match="other rows when it was read again"):
@@ -114,7 +114,7 @@ def test_labels_that_change_between_passes_are_refused_but_their_order_may(blobs
     assert_same(
         se.evaluate(reordered, pred="p", features="x"), se.evaluate(frame, pred="p", features="x")
     )
-    monkeypatch.setattr("streameval.execution.runner._LARGEST_PART", 8000)
+    limit(task_bytes=8000)
     with pytest.raises(se.InputError, match="another order"):
         se.evaluate(reordered, pred="p", features="x")
 

@@ -74,7 +74,7 @@ def test_vanished_files_need_a_decision(data, once, assert_as_score):
     assert once().json["rows"] == 60
 
 
-def test_an_unfinished_part_waits(data, once, assert_as_score, monkeypatch):
+def test_an_unfinished_part_waits(data, once, assert_as_score, limit):
     drop(data, 0)
     path = drop(data, 1)
     content = path.read_bytes()
@@ -87,7 +87,7 @@ def test_an_unfinished_part_waits(data, once, assert_as_score, monkeypatch):
         [str(path)],
     )
     assert (second.status, "still unreadable" in second.err) == (0, True)
-    monkeypatch.setattr("streameval.monitor.watcher._PATIENCE", 0)
+    limit(patience_seconds=0)
     assert once().status == 2
     path.write_bytes(content)
     assert_as_score(once().json)
@@ -188,9 +188,9 @@ def forked_round(data, prepare=lambda: None):
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_each_row_counts_once_however_often_the_watcher_is_killed(
-    data, once, assert_as_score, monkeypatch
+    data, once, assert_as_score, limit
 ):
-    monkeypatch.setattr("streameval.monitor.watcher._FILES_PER_COMMIT", 2)
+    limit(files_per_commit=2)
     for number in range(6):
         drop(data, number)
     once(*HOURLY)
@@ -208,8 +208,8 @@ def test_each_row_counts_once_however_often_the_watcher_is_killed(
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-def test_each_row_counts_once_when_the_disk_fills(data, once, assert_as_score, monkeypatch):
-    monkeypatch.setattr("streameval.monitor.watcher._FILES_PER_COMMIT", 2)
+def test_each_row_counts_once_when_the_disk_fills(data, once, assert_as_score, limit):
+    limit(files_per_commit=2)
     drop(data, 0)
     once(*HOURLY)
     for number in range(1, 30):

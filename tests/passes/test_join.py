@@ -3,16 +3,16 @@ import pandas as pd
 import pytest
 
 import streameval as se
-from streameval.passes import join
 from tests.support import arrow, close, values, write, write_parts
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*unmatched:streameval.InputWarning")
 
 
 @pytest.fixture(params=["shuffle", "broadcast"], autouse=True)
-def strategy(request, monkeypatch, small_pieces):
-    monkeypatch.setattr("streameval.execution.shuffle._FAN_OUT", 3)
-    monkeypatch.setattr(join, "_should_broadcast", lambda data, truth: request.param == "broadcast")
+def strategy(request, limit, small_pieces):
+    limit(fan_out=3)
+    if request.param == "broadcast":
+        limit(small_join_bytes=0)
 
 
 def joined(data, truth, **options):

@@ -4,16 +4,19 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 import zict
+from dask.callbacks import Callback
 
 import streameval as se
+from streameval.data.batch import Selection
 from streameval.data.labels import Labels
 from streameval.data.rows import Rows
 from streameval.execution import runner
 from streameval.execution.graph import Graph
-from streameval.execution.shuffle import Shuffle
-from streameval.passes import counting as first_pass
-from streameval.passes.partitioned import count_partitioned
-from streameval.statistics.marginals import thin_parts
+from streameval.execution.scan import Scan
+from streameval.execution.shuffle import Keyed, Shuffle
+from streameval.inputs.files import FileOptions
+from streameval.inputs.opening import open_columns
+from streameval.statistics.marginals import combine_parts
 from tests.support import assert_same, write, write_parts
 
 
@@ -40,12 +43,15 @@ def entities(kind, rows=6000):
 
 
 @pytest.fixture
-def shuffles(monkeypatch):
-    runs = []
-    monkeypatch.setattr(
-        first_pass, "count_partitioned", lambda *args: runs.append(1) or count_partitioned(*args)
-    )
-    return runs
+def shuffles():
+    """The graphs run on local threads that shuffle cells."""
+    graphs = []
+
+    def note(graph):
+        graphs.extend({key[0] for key in graph if key[0].startswith("count-cells")})
+
+    with Callback(start=note):
+        yield graphs
 
 
 @pytest.mark.parametrize("treatment", ["drop", "singletons"])
@@ -71,7 +77,7 @@ def test_a_partitioned_table_gives_the_same_bits_and_details(
     assert sorted(written["size"]) == sorted(expected["p"].per_cluster["size"])
 
 
-def test_features_ride_along(blob_files, request):
+def test_features_are_summed_in_the_same_read(blob_files, request):
     options = {"pred": "good", "features": "x"}
     expected = se.evaluate(blob_files, **options)
     request.getfixturevalue("partitioned")
@@ -88,22 +94,15 @@ def test_a_file_that_cannot_be_cut_is_shared_out(tmp_path, request):
     assert_same(se.evaluate(tmp_path, pred="p", true="t"), expected)
 
 
-def test_wide_rows_that_cannot_be_cut_are_shared_out_evenly(tmp_path, monkeypatch):
-    from streameval.passes import partitioned
-
-    held, list_cells = [], partitioned._list_cells
-
-    def counting(batches, *rest):
-        batches = list(batches)
-        held.append(sum(batch.rows for batch in batches))
-        return list_cells(iter(batches), *rest)
-
-    monkeypatch.setattr(partitioned, "_list_cells", counting)
-    monkeypatch.setattr(first_pass, "_expected_cells", lambda scan: np.inf)
+def test_wide_rows_that_cannot_be_cut_are_shared_out_evenly(tmp_path):
     columns = {"p": np.arange(8000) % 9, "x": np.zeros((8000, 768), np.float32)}
-    se.evaluate(write(tmp_path / "a.parquet", columns), pred="p", features="x", metrics="inertia")
+    wanted = Selection(pred=("p",), features=("x",))
+    source = open_columns(write(tmp_path / "a.parquet", columns), wanted, FileOptions())
+    with runner.Runner() as local:
+        tasks = Scan.of(local.open(source), local).bounded(8 << 20).tasks
+    held = [sum(batch.rows for batch in task.read(wanted, lambda _: None, ())) for task in tasks]
     assert sum(held) == 8000
-    assert len(held) > 4
+    assert len(held) > 3
     assert max(held) < 1.1 * min(held)
 
 
@@ -116,11 +115,12 @@ def test_the_strategy_follows_from_the_data(shuffles):
     assert (report.passes, report["pred"].n_clusters, len(shuffles)) == (1, len(rows), 1)
 
 
-def test_a_table_that_outgrows_the_guess_starts_again(monkeypatch, tmp_path, shuffles):
-    labels = {"pred": np.arange(3000) // 2, "true": np.arange(3000) // 3}
+def test_a_table_that_outgrows_the_guess_starts_again(limit, small_pieces, tmp_path, shuffles):
+    rows = np.arange(3000)
+    rows[1000:2500] = 0  # The look at the middle finds one cell.
+    labels = {"pred": rows * 5000, "true": rows // 3}
     expected = se.evaluate(**labels)
-    monkeypatch.setattr(first_pass, "MOST_CELLS", 100)
-    monkeypatch.setattr(first_pass, "_expected_cells", lambda scan: 0)
+    limit(table_cells=100, gathered_cells=800)
     report = se.evaluate(**labels)
     assert_same(report, expected)
     assert (report.passes, len(shuffles)) == (2, 1)
@@ -153,18 +153,29 @@ def test_a_memory_limit_spills_to_the_folder_given(tmp_path, monkeypatch):
     assert not list((tmp_path / "scratch").iterdir())
 
 
+def test_centroids_that_would_pass_the_memory_limit_are_refused_with_their_need():
+    points, labels = np.broadcast_to(np.float32(1), (10**6, 16)), np.arange(10**6)
+    options = {"metrics": "calinski_harabasz", "memory_limit": "1GB"}
+    with pytest.raises(
+        se.InputError, match=r"1,000,000 clusters with 16 features need about 1\.\d GB"
+    ):
+        se.evaluate(points, pred=labels, **options)
+    assert se.evaluate(points, pred=labels % 1000, **options)["pred"].n_clusters == 1000
+
+
 def test_a_giant_cluster_overloads_no_receiver():
     sizes = Labels(np.ones(100_000, np.int64))
-    parts = Rows((Labels(np.maximum(np.arange(100_000), 50_000)), sizes))
-    parcels = Shuffle.plan(10, 1 << 20, 1, thin=thin_parts).parcels([("parts", parts)])
-    assert max(len(parcel["parts"].rows) for parcel in parcels) < 6000
-    assert sum(parcel["parts"].rows.weights.sum() for parcel in parcels) == 100_000
+    parts = Rows({"label": Labels(np.maximum(np.arange(100_000), 50_000)), "size": sizes})
+    shuffle = Shuffle.plan(10, 1 << 20, False, combine_parts)
+    messages = shuffle.messages([Keyed("parts", parts, ["label"])])
+    assert max(len(message["parts"].rows) for message in messages) < 6000
+    assert sum(message["parts"].rows.weights.sum() for message in messages) == 100_000
 
 
 def test_the_graph_grows_slowly_with_the_pieces():
     graph = Graph()
-    Shuffle.plan(2000, 1 << 20, 1).route(
-        graph, "send", [graph.share("part", None) for _ in range(2000)]
+    Shuffle.plan(2000, 1 << 20, False).route(
+        graph, "send", [graph.add_constant("part", None) for _ in range(2000)]
     )
     assert len(graph.tasks) < 100 * 2000
 

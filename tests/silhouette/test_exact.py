@@ -67,7 +67,7 @@ def test_the_bounds_remove_most_pairs(monkeypatch):
     monkeypatch.setattr(
         QueryBlock,
         "scored",
-        lambda self, sums: pairs.append(self.candidates[0].pairs) or scored(self, sums),
+        lambda self, sums: pairs.append(self.candidates["labels"].pairs) or scored(self, sums),
     )
     points, labels = make_blobs(8000, 64, centers=25, cluster_std=6, random_state=0)
     assert metrics.silhouette_score(points, labels) == close(sk.silhouette_score(points, labels))
@@ -77,13 +77,13 @@ def test_the_bounds_remove_most_pairs(monkeypatch):
 @pytest.mark.parametrize("distance", DISTANCES)
 @pytest.mark.parametrize("held", [True, False], ids=["held", "out of core"])
 def test_each_row_is_listed_with_its_nearest_cluster(
-    distance, held, blobs, tmp_path, monkeypatch, small_pieces
+    distance, held, blobs, tmp_path, limit, small_pieces
 ):
     columns = {name: values[:600] for name, values in blobs.items()}
     if not held:
-        monkeypatch.setattr("streameval.execution.runner._LARGEST_PART", 8000)
-        monkeypatch.setattr("streameval.silhouette.blocks._MOST_CANDIDATES", 700)
-        monkeypatch.setattr("streameval.silhouette.shapes._VALUES_AT_ONCE", 60)
+        limit(task_bytes=8000)
+        limit(candidates=700)
+        limit(covariance_values=60)
     folder = write_parts(tmp_path / "data", columns, 3)
     options = {
         "features": "x",

@@ -73,8 +73,8 @@ def test_labelings_share_their_sampled_rows(blobs):
 
 
 @pytest.mark.parametrize("distance", ["euclidean", "cosine"])
-def test_more_rows_are_drawn_when_the_first_do_not_suffice(distance, monkeypatch):
-    monkeypatch.setattr("streameval.silhouette.sampling._SAMPLE_BYTES", 8000)
+def test_more_rows_are_drawn_when_the_first_do_not_suffice(distance, limit):
+    limit(sample_bytes=8000)
     points, labels = data_set("heavy tails")
     labels = np.where(np.arange(4000) % 4, -1, labels)
     options = {"distance": distance, "noise": "drop"}

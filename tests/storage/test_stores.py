@@ -8,9 +8,9 @@ import traceback
 import pytest
 import s3fs
 from moto.server import ThreadedMotoServer
-from tests.storage.test_listing import databricks_table, streamed_table
 
 import streameval as se
+from tests.storage.test_listing import databricks_table, streamed_table
 from tests.support import assert_same, free_port, label_result
 
 SECRET = "dummy-secret-0123"

@@ -1,0 +1,177 @@
+"""Decode raw columns into checked batches, and say where any fault lies."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from streameval.data.batch import Batch, Selection
+from streameval.data.features import ambiguous_mark, check_width, peek_width, read_features
+from streameval.data.label_column import LabelColumn, read_labels
+from streameval.data.raw import BadColumnError, Constant, RawBatch, RawColumn, Untyped
+from streameval.errors import InputError
+from streameval.kernels.compile import Array, frozen
+from streameval.kernels.moments import LARGEST_FEATURE, all_within
+from streameval.limits import limits
+
+_ROWS_SAMPLED, _SHORT_TEXT = 32, 64
+_TEXT_TYPES = (
+    *(pa.string(), pa.large_string(), pa.string_view()),
+    *(pa.binary(), pa.large_binary(), pa.binary_view()),
+)
+
+
+@contextmanager
+def locating(origin: str, column: str, first_row: int = 0) -> Iterator[None]:
+    """Turn a fault in a column into an error that says where it lies."""
+    try:
+        yield
+    except BadColumnError as fault:
+        row = "" if fault.row is None else f", row {first_row + fault.row} (counting from 0)"
+        raise InputError(f"In {origin}, column {column!r}{row}: {fault.problem}.") from None
+
+
+def row_bytes(raw: RawBatch, selection: Selection) -> int:
+    """About the memory that one checked row takes."""
+    width = sum(peek_width(raw.columns[name]) for name in selection.features)
+    # Parsing a cell takes several arrays as long as the column.
+    untyped = sum(isinstance(raw.columns[name], Untyped) for name in selection.labels)
+    text = sum(long_text_bytes(raw.columns[name]) for name in selection.labels + selection.extras)
+    return 8 * (len(selection.labels) + len(selection.extras) + width + 5 * untyped) + text
+
+
+def long_text_bytes(raw: RawColumn) -> int:
+    """About the length of a column's texts if they are long, judged from evenly spaced rows."""
+    if isinstance(raw, np.ndarray) and raw.dtype.kind in "OUST":
+        cells = raw[:: len(raw) // _ROWS_SAMPLED + 1].tolist()
+    elif isinstance(raw, pa.Array | pa.ChunkedArray) and raw.type in _TEXT_TYPES:
+        rows = range(0, len(raw), len(raw) // _ROWS_SAMPLED + 1)
+        cells = [raw[row].as_buffer() for row in rows]
+    else:
+        return 0
+    lengths = [len(cell) for cell in cells if isinstance(cell, str | bytes | pa.Buffer)]
+    mean = sum(lengths) // max(len(lengths), 1)
+    return mean if mean > _SHORT_TEXT else 0
+
+
+def batch_rows(bytes_per_row: int, selection: Selection) -> int:
+    # Each column costs a few calls, and a column of labels many more. Larger batches hide them.
+    scale = max(1, min(len(selection.labels) // 4, 2), min(len(selection.columns) // 64, 8))
+    return max(limits().batch_bytes * scale // bytes_per_row, 16)
+
+
+def check(raw: RawBatch, selection: Selection, stream: int = 0) -> Iterator[Batch]:
+    """Decode and check a raw batch of any length, in slices of bounded size."""
+    rows = len(raw)
+    step = batch_rows(row_bytes(raw, selection), selection)
+    if 0 < rows <= 2 * step:
+        yield _check_slice(raw, selection, stream)
+        return
+    for start in range(0, rows, step):
+        columns = {name: values[start : start + step] for name, values in raw.columns.items()}
+        yield _check_slice(RawBatch(raw.origin, raw.first_row + start, columns), selection, stream)
+
+
+def _check_slice(raw: RawBatch, selection: Selection, stream: int) -> Batch:
+    labels = {name: _check_labels(raw, name, selection) for name in selection.labels}
+    features, incomplete = _check_features(raw, selection) if selection.features else (None, None)
+    return Batch(
+        raw.origin,
+        raw.first_row,
+        len(raw),
+        labels,
+        features=features,
+        incomplete=incomplete,
+        extras={name: _as_arrow(raw, name) for name in selection.extras},
+        stream=stream,
+    )
+
+
+def _check_labels(raw: RawBatch, name: str, selection: Selection) -> LabelColumn:
+    with locating(raw.origin, name, raw.first_row):
+        column = read_labels(raw.columns[name], selection.lenient)
+        if column.first_missing is not None and not selection.allow_missing:
+            what = "key" if name in selection.keys else "label"
+            raise BadColumnError(
+                f"the {what} is missing (null, NaN or empty). {_advice(selection)}",
+                column.first_missing,
+            )
+    return column
+
+
+def _advice(selection: Selection) -> str:
+    if selection.lenient:  # The scikit-learn functions have no such option.
+        return "Remove such rows, or use streameval.evaluate with missing='drop'"
+    return "Set missing to 'drop' to leave such rows out and count them"
+
+
+def _check_features(raw: RawBatch, selection: Selection) -> tuple[Array, Array | None]:
+    parts, width = [], 0
+    _check_one_decimal_mark(raw, selection)
+    for name in selection.features:
+        with locating(raw.origin, name, raw.first_row):
+            parts.append(read_features(raw.columns[name]))
+            width += parts[-1].shape[1]
+            check_width(width)
+    matrix = frozen(np.ascontiguousarray(_side_by_side(parts)))
+    limit = matrix.dtype.type(min(LARGEST_FEATURE, float(np.finfo(matrix.dtype).max)))
+    if all(part.shape[1] for part in parts) and all_within(matrix.reshape(-1), limit):
+        return matrix, None
+    incomplete = np.zeros(len(matrix), bool)
+    for name, part in zip(selection.features, parts, strict=True):
+        lacking = ~np.isfinite(part).all(axis=1) | (part.shape[1] == 0)
+        huge = (np.abs(part) > limit).any(axis=1) & ~lacking
+        with locating(raw.origin, name, raw.first_row):
+            if huge.any():
+                problem = f"a feature is beyond {LARGEST_FEATURE:g}. Scale the features down"
+                raise BadColumnError(problem, int(huge.argmax()))
+            if lacking.any() and not selection.allow_missing:
+                problem = f"a feature is missing (null, NaN or infinite). {_advice(selection)}"
+                raise BadColumnError(problem, int(lacking.argmax()))
+        incomplete |= lacking
+    return matrix, incomplete
+
+
+def _check_one_decimal_mark(raw: RawBatch, selection: Selection) -> None:
+    """Beside decimal commas, in any column, a point may group thousands."""
+    first_with: dict[str, tuple[str, int]] = {}
+    for name in selection.features:
+        column = raw.columns[name]
+        for mark in ",." if isinstance(column, Untyped) and column.delimiter != "," else "":
+            if (
+                mark not in first_with
+                and (row := pc.index(pc.match_substring(column.cells, mark), True).as_py()) >= 0
+            ):
+                first_with[mark] = name, row
+    if len(first_with) == 2:
+        name, row = first_with["."]
+        with locating(raw.origin, name, raw.first_row):
+            raise ambiguous_mark("point", raw.columns[name].cells, row)
+
+
+def _side_by_side(parts: list[Array]) -> Array:
+    # Stacking the transposes copies each column in one run, and leaves one transposition to do.
+    return parts[0] if len(parts) == 1 else np.concatenate([part.T for part in parts]).T
+
+
+def _as_arrow(raw: RawBatch, name: str) -> pa.Array:
+    values: RawColumn = raw.columns[name]
+    if isinstance(values, Constant):
+        values = values.spelt_out()
+    if isinstance(values, Untyped):
+        values = values.cells
+    if isinstance(values, np.ndarray) and values.dtype.kind == "M":
+        values = values.astype(np.result_type(values.dtype, "M8[s]"))  # Arrow has no coarser unit.
+    try:
+        array = values if isinstance(values, pa.Array | pa.ChunkedArray) else pa.array(values)
+    except (pa.ArrowException, OverflowError) as error:
+        raise InputError(f"In {raw.origin}, column {name!r} has no one type: {error}.") from None
+    if isinstance(array, pa.ChunkedArray):
+        array = array.combine_chunks()
+    if pa.types.is_dictionary(array.type):
+        array = array.cast(array.type.value_type)
+    return array.cast(pa.large_string()) if array.type in (pa.string(), pa.string_view()) else array

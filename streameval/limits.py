@@ -1,0 +1,76 @@
+"""Every size that decides how much is held in memory, or where an input is refused."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any
+
+MB = 1 << 20
+
+
+@dataclass(frozen=True)
+class Limits:
+    """The limits of one run. Its tasks take them along to whichever worker runs them."""
+
+    memory_bytes: int | None = None  # The user's bound on the whole process.
+
+    # Reading. A task reads pieces of the input, and a piece arrives in batches.
+    batch_bytes: int = 8 * MB  # Large enough to hide Python's overhead, and still in the cache.
+    smallest_piece_bytes: int = 4 * MB
+    largest_piece_bytes: int = 64 * MB
+    task_bytes: int = 128 * MB  # Of the rows that one task may hold.
+    held_batch_bytes: int = 16 * MB
+    inline_bytes: int = 8 * MB  # Arrays larger than this are scattered, not put in a graph.
+    prefetch_bytes: int = 128 * MB  # Of compressed Parquet from an object store.
+    csv_line_bytes: int = 4 * MB
+
+    # Statistics.
+    dense_cells: int = 1 << 22  # A contingency table with more possible cells is hashed.
+    table_cells: int = 1 << 22  # A table with more occupied cells is partitioned.
+    gathered_cells: int = 1 << 25  # Of a table that must come to the client, as to be saved.
+    centroid_values: int = 1 << 27  # Clusters times features: room for 50,000 x 2,048.
+    listed_clusters: int = 100_000
+
+    # Shuffles and joins.
+    fan_out: int = 48
+    bucket_bytes: int = 2 * MB
+    broadcast_bytes: int = 32 * MB  # A table up to this size is sent to every task of a join.
+    small_join_bytes: int = 32 * MB  # Up to this size a shuffle costs nothing, and checks more.
+
+    # The silhouette.
+    block_bytes: int = 32 * MB
+    wave_bytes: int = 256 * MB
+    candidates: int = 1 << 22  # Pairs of a query row and a cluster in one block.
+    covariance_values: int = 1 << 22
+    sample_bytes: int = 32 * MB
+    matrix_distances: int = 1 << 22  # Held at once from a sparse or precomputed matrix.
+
+    # The watcher, and waiting.
+    files_per_commit: int = 64
+    bytes_per_commit: int = 4096 * MB
+    patience_seconds: float = 600  # How long a file may lie unfinished, or stay refused.
+    connect_seconds: float = 10
+
+    @contextmanager
+    def applied(self) -> Iterator[None]:
+        """Make these the limits of this thread, and of the tasks that it starts."""
+        token = _current.set(self)
+        try:
+            yield
+        finally:
+            _current.reset(token)
+
+    def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        with self.applied():
+            return function(*arguments)
+
+
+_DEFAULT = Limits()
+_current: ContextVar[Limits] = ContextVar("limits", default=_DEFAULT)
+
+
+def limits() -> Limits:
+    return _current.get()

@@ -1,0 +1,50 @@
+"""What a reader should know about the labels behind a score."""
+
+from collections.abc import Iterable
+
+from streameval.errors import warn
+from streameval.statistics.contingency import PRED, TRUE
+from streameval.statistics.policy import Policy
+from streameval.statistics.table_statistics import TableStatistics
+
+SIDE_NAMES = {TRUE: "true", PRED: "predicted"}
+
+
+def label_notes(table: TableStatistics, policy: Policy) -> list[str]:
+    return _notes(table, policy, [PRED, TRUE])
+
+
+def feature_notes(table: TableStatistics, policy: Policy) -> list[str]:
+    return _notes(table, policy, [PRED])
+
+
+def warn_of_measurements(tables: Iterable[TableStatistics]) -> None:
+    """These scores mean nothing at all, so a note beside them is not enough."""
+    notes = (
+        spellings.measurements_note(SIDE_NAMES[side], table.tally.scored)
+        for table in tables
+        for side, spellings in table.spellings.items()
+    )
+    for note in sorted(set(filter(None, notes))):
+        warn(note)
+
+
+def _notes(table: TableStatistics, policy: Policy, sides: list[str]) -> list[str]:
+    tally, notes = table.tally, []
+    noise = {PRED: (tally.pred_noise, policy.noise), TRUE: (tally.true_noise, policy.true_noise)}
+    for side in sides:
+        rows, treatment = noise[side]
+        if rows and treatment == "cluster":
+            notes.append(
+                f"{100 * rows / tally.labelled:.3g}% of the {SIDE_NAMES[side]} labels are noise "
+                f"({policy.noise_label!r}), scored as one cluster."
+            )
+    if tally.noise_lookalikes:
+        notes.append(
+            f"The text label '{policy.noise_label}' is an ordinary cluster: "
+            f"noise_label is the integer {policy.noise_label}."
+        )
+    for side in sides:
+        if side in table.spellings:
+            notes += table.spellings[side].notes(SIDE_NAMES[side], tally.scored)
+    return notes

@@ -1,0 +1,48 @@
+"""The results of several predicted columns, apart from any way of showing them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from streameval.errors import suggestion
+from streameval.results.result import ACCOUNT, Result
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Results(Mapping[str, Result]):
+    """What renderers and thresholds read. The public ``Report`` adds the methods for users."""
+
+    _results: dict[str, Result]
+    files: int = 0
+    passes: int = 1
+    unmatched_true: int | None = None
+    _run: dict[str, Any] = field(default_factory=dict)  # How it was made, for the HTML page.
+
+    def __getitem__(self, pred: str) -> Result:
+        if pred not in self._results:
+            raise KeyError(f"No column {pred!r} was scored. {suggestion(pred, self._results)}")
+        return self._results[pred]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._results)
+
+    def __len__(self) -> int:
+        return len(self._results)
+
+    @property
+    def rows(self) -> int:
+        """The rows read."""
+        result = next(iter(self.values()))
+        return result.rows + sum(int(getattr(result, name)) for name in ACCOUNT)
+
+    @property
+    def unmatched_pred(self) -> int | None:
+        """The rows of the data that a join left out, or ``None`` without a join."""
+        return None if self.unmatched_true is None else next(iter(self.values())).unmatched
+
+    @property
+    def _title(self) -> str | None:
+        """Which rows these are, if they are not all of them."""
+        return None

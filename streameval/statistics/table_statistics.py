@@ -1,0 +1,213 @@
+"""What the scores need of a contingency table: counts and histograms, which add up exactly."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from streameval.data.labels import Label, Labels
+from streameval.data.rows import Rows, sum_by
+from streameval.kernels.compile import Array
+from streameval.scores.profile import Histogram, Profile, Side
+from streameval.statistics.breakdown import Breakdown
+from streameval.statistics.contingency import PRED, TRUE, groups_in
+from streameval.statistics.spellings import Spellings
+
+
+class Tally(NamedTuple):
+    """Counts of rows. The first three add up to all that were counted."""
+
+    scored: int = 0
+    missing: int = 0
+    dropped_noise: int = 0
+    true_noise: int = 0
+    pred_noise: int = 0
+    noise_lookalikes: int = 0
+    pred_singletons: int = 0
+
+    @property
+    def labelled(self) -> int:
+        return self.scored + self.dropped_noise
+
+
+_FATES = Tally._fields.index("true_noise")
+
+
+class Measure(IntEnum):
+    """The totals that are kept of a table. Each is indexed by a size, unless noted."""
+
+    TALLY = 0  # Indexed by the position of a field of `Tally`.
+    CELLS = 1
+    TRUE_SIZES = 2
+    TRUE_LARGEST_PARTS = 3  # Not indexed.
+    TRUE_SQUARED_PARTS = 4
+    PRED_SIZES = 5
+    PRED_LARGEST_PARTS = 6
+    PRED_SQUARED_PARTS = 7
+
+    @classmethod
+    def of_side(cls, side: str) -> list[Measure]:
+        first = cls.TRUE_SIZES if side == TRUE else cls.PRED_SIZES
+        return list(cls)[first : first + 3]
+
+
+@dataclass(frozen=True, eq=False)
+class TableStatistics:
+    """Of all rows, or of one group of them."""
+
+    tally: Tally = field(default_factory=Tally)
+    profile: Profile = field(default_factory=Profile)
+    breakdown: Breakdown = field(default_factory=Breakdown)
+    spellings: dict[str, Spellings] = field(default_factory=dict)  # By side.
+
+
+@dataclass(frozen=True, eq=False)
+class TableTotals:
+    """The statistics of some of a table's cells or clusters, for all its groups at once.
+
+    They are kept as columns, since there may be a hundred thousand groups. Each of ``parts`` has
+    the group's labels, a ``measure`` and an ``index``, with the total as its count.
+    """
+
+    parts: tuple[Rows, ...] = ()
+    breakdown: Breakdown = field(default_factory=Breakdown)
+    spellings: dict[str, Spellings] = field(default_factory=dict)
+
+    def __add__(self, other: TableTotals) -> TableTotals:
+        parts = self.parts + other.parts
+        # Adding up only when the backlog has doubled keeps the work linear.
+        if len(parts) > 8 and sum(map(len, parts)) > 2 * len(parts[0]):
+            parts = (Rows.concat(parts).combined(),)
+        spellings = self.spellings | other.spellings
+        for side in self.spellings.keys() & other.spellings.keys():
+            spellings[side] = self.spellings[side] + other.spellings[side]
+        return TableTotals(parts, self.breakdown + other.breakdown, spellings)
+
+    def __sizeof__(self) -> int:
+        return sum(part.__sizeof__() for part in self.parts)
+
+    @property
+    def rows(self) -> int:
+        """The rows of the cells that have been reduced, whatever became of them."""
+        return sum(
+            int(part.weights[part.labels["index"].keys < _FATES].sum())
+            for part in self._parts_of(Measure.TALLY)
+        )
+
+    @property
+    def clustered_rows(self) -> int:
+        """The rows of the predicted clusters that have been reduced."""
+        parts = self._parts_of(Measure.PRED_SIZES)
+        return sum(int(part.weights @ part.labels["index"].keys) for part in parts)
+
+    def _parts_of(self, measure: Measure) -> Iterator[Rows]:
+        for part in self.parts:
+            yield part.select(["index"]).take(
+                np.flatnonzero(part.labels["measure"].keys == measure)
+            )
+
+    def whole(self) -> TableStatistics:
+        """The statistics of a table that has no groups."""
+        _, found = next(self.by_group(), ((), TableStatistics()))
+        return TableStatistics(found.tally, found.profile, self.breakdown, self.spellings)
+
+    def by_group(self) -> Iterator[tuple[tuple[Label, ...], TableStatistics]]:
+        if not sum(map(len, self.parts)):
+            return
+        rows = Rows.concat(self.parts).combined()
+        names = groups_in(rows)
+        codes, firsts = rows.group(names)
+        runs = codes * len(Measure) + rows.labels["measure"].keys
+        order = np.lexsort([rows.labels["index"].keys, runs])
+        bounds = runs[order].searchsorted(np.arange(len(firsts) * len(Measure) + 1)).tolist()
+        indices, totals = rows.labels["index"].keys[order], rows.weights[order]
+        keys = rows.select(names).take(firsts).to_tuples() if names else [()]
+        for code, key in enumerate(keys):
+            edges = bounds[code * len(Measure) : (code + 1) * len(Measure) + 1]
+            yield key, _read_group(indices, totals, edges)
+
+
+def _read_group(indices: Array, totals: Array, edges: list[int]) -> TableStatistics:
+    def histogram(measure: int) -> Histogram:
+        run = slice(edges[measure], edges[measure + 1])
+        return Histogram(indices[run], totals[run].astype(np.int64, copy=False))
+
+    def by_index(measure: int) -> dict[int, int]:
+        start, stop = edges[measure], edges[measure + 1]
+        if start == stop:
+            return {}
+        return dict(zip(indices[start:stop].tolist(), totals[start:stop].tolist(), strict=True))
+
+    def side(sizes: int, largest: int, squared: int) -> Side:
+        return Side(histogram(sizes), by_index(largest).get(0, 0), Counter(by_index(squared)))
+
+    counts = by_index(Measure.TALLY)
+    tally = Tally(*[counts.get(index, 0) for index in range(len(Tally._fields))])
+    return TableStatistics(
+        tally, Profile(histogram(Measure.CELLS), side(*_TRUE_SIDE), side(*_PRED_SIDE))
+    )
+
+
+_TRUE_SIDE, _PRED_SIDE = Measure.of_side(TRUE), Measure.of_side(PRED)
+
+
+class TotalsBuilder:
+    """Collects totals over some rows, by the group of each."""
+
+    def __init__(self, rows: Rows) -> None:
+        names = groups_in(rows)
+        self._codes: Array | None = None
+        if names:
+            self._codes, self._firsts = rows.group(names)
+        self._groups = rows.select(names)
+        self._found: list[tuple[Array, Array, Array, Array]] = []
+
+    def add(
+        self,
+        measure: Measure,
+        index: Array | int,
+        amounts: Array | None = None,
+        rows: Array | None = None,
+    ) -> None:
+        """Add each amount, or 1, at its index. They belong to ``rows``, or else to all rows."""
+        if isinstance(index, int):
+            assert amounts is not None
+            index = np.full(len(amounts), index)
+        if not len(index):
+            return
+        indices, cells = _numbered(index)
+        distinct = np.arange(len(indices))
+        if self._codes is not None:
+            groups = self._codes if rows is None else self._codes[rows]
+            distinct, cells = _numbered(groups * len(indices) + cells)
+        totals = sum_by(cells, len(distinct), amounts)
+        occupied = np.flatnonzero(totals)
+        groups, places = np.divmod(distinct[occupied], len(indices))
+        measures = np.full(len(occupied), int(measure))
+        self._found.append((groups, measures, indices[places], totals[occupied]))
+
+    def count(self, name: str, amounts: Array, rows: Array) -> None:
+        """Add the amounts of these rows to the field of ``Tally`` with this name."""
+        self.add(Measure.TALLY, Tally._fields.index(name), amounts[rows], rows)
+
+    def parts(self) -> tuple[Rows, ...]:
+        if not self._found:
+            return ()
+        groups, measures, indices, totals = map(np.concatenate, zip(*self._found, strict=True))
+        labels = {"measure": Labels(measures), "index": Labels(indices)}
+        if self._codes is not None:
+            firsts = self._firsts[groups]
+            labels |= {name: each.take(firsts) for name, each in self._groups.labels.items()}
+        return (Rows(labels, totals),)
+
+
+def _numbered(values: Array) -> tuple[Array, Array]:
+    """Ascending candidates that include every one of these values, and each value's place."""
+    if (largest := int(values.max())) <= max(4 * len(values), 256):
+        return np.arange(largest + 1), values
+    return np.unique(values, return_inverse=True)
