@@ -6,10 +6,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from streameval.errors import some_of, warn
-from streameval.results.ranking import leaders
 from streameval.results.results import Results
 from streameval.results.scoring import Scoring, results_of
-from streameval.scores.table import SCORES
+from streameval.scores.table import SCORES, canonical
 from streameval.statistics.summary import Summary
 
 if TYPE_CHECKING:
@@ -26,13 +25,13 @@ class Report(Results):
 
     def best(self, score: str) -> str:
         """The column that does best at a score. Warns if others cannot be told from it."""
-        scores = {pred: result[score] for pred, result in self.items()}
+        score = canonical(score)
+        ranked = self._leaders(score)
         if score not in SCORES:
             raise ValueError(
                 f"{score} is a signal, not a score: no value of it is better than another. "
                 "to_pandas() gives its value for each column."
             )
-        ranked = leaders(score, scores)
         if not ranked:
             raise ValueError(f"No column has a value of {score} that can be compared.")
         if len(ranked) > 1:

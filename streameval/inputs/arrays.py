@@ -74,7 +74,7 @@ def _side_by_side(parts: list[RawColumn]) -> RawColumn:
 class ArraySource(Source):
     def __init__(self, columns: Mapping[str, Any], selection: Selection) -> None:
         self.selection = selection
-        wanted = {name: columns[name] for name in selection.columns}
+        self.columns = wanted = {name: columns[name] for name in selection.columns}
         check_indexes(wanted)
         self._lazy = {name: values for name, values in wanted.items() if is_lazy(values)}
         self._eager = {

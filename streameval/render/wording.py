@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from streameval.errors import printable
-from streameval.results.ranking import leaders
 from streameval.results.result import Result
 from streameval.results.results import Results
 from streameval.scores.score import Score
@@ -93,7 +92,7 @@ def score_lines(report: Results) -> list[Line]:
         if name in _COUNTS:
             continue
         scores = {pred: result[name] for pred, result in report.items()}
-        best = leaders(name, scores) if len(report) > 1 else []
+        best = report._leaders(name) if len(report) > 1 else []
         lines.append(
             Line(name, better(name), [score_cell(s, pred in best) for pred, s in scores.items()])
         )

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from streameval.errors import suggestion
 from streameval.results.details import Details
 from streameval.scores.score import Score
+from streameval.scores.table import canonical
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -36,6 +37,7 @@ class Result(Mapping[str, Score]):
     _details: Details | None = field(default=None, repr=False)
 
     def __getitem__(self, name: str) -> Score:
+        name = name if name in self._scores else canonical(name)
         if name not in self._scores:
             raise KeyError(f"No score {name!r} was computed. {suggestion(name, self._scores)}")
         return self._scores[name]

@@ -7,7 +7,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from streameval.errors import suggestion
+from streameval.results.ranking import leaders
 from streameval.results.result import ACCOUNT, Result
+from streameval.scores.table import canonical
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -41,6 +43,10 @@ class Results(Mapping[str, Result]):
     def unmatched_pred(self) -> int | None:
         """The rows of the data that a join left out, or ``None`` without a join."""
         return None if self.unmatched_true is None else next(iter(self.values())).unmatched
+
+    def _leaders(self, name: str) -> list[str]:
+        """The column that is best at a score, and then those that cannot be told from it."""
+        return leaders(canonical(name), {pred: result[name] for pred, result in self.items()})
 
     @property
     def _title(self) -> str | None:

@@ -139,6 +139,35 @@ SCORES = {definition.name: definition for definition in (
 )}
 # fmt: on
 
+ALIASES = {
+    "ri": "rand",
+    "ari": "adjusted_rand",
+    "mi": "mutual_info",
+    "nmi": "normalized_mutual_info",
+    "ami": "adjusted_mutual_info",
+    "fmi": "fowlkes_mallows",
+    "vi": "variation_of_information",
+    "ch": "calinski_harabasz",
+    "db": "davies_bouldin",
+    "dbi": "davies_bouldin",
+}
+
+
+def canonical(name: str) -> str:
+    """A score's own name, given it in any letter case, as an alias or as scikit-learn has it.
+
+    Any other name is returned as it is.
+    """
+    plain = name.strip().lower().removesuffix("_score") if isinstance(name, str) else name
+    return ALIASES.get(plain) or (plain if plain in SCORES else name)
+
+
+def split_names(metrics: str | Iterable[str]) -> list[str]:
+    """The canonical names in a list, in text with commas, or in a list of such texts."""
+    items = metrics if isinstance(metrics, Iterable) and not isinstance(metrics, str) else [metrics]
+    return [canonical(name.strip()) for item in items for name in str(item).split(",")]
+
+
 _GROUPS: dict[str, Callable[[Definition], bool]] = {
     "all": lambda definition: True,
     "default": lambda definition: definition.default,
@@ -166,9 +195,7 @@ def choose_scores(
         )
     metrics = "default" if metrics is None else metrics
     chosen: list[Definition] = []
-    for name in (
-        metrics if isinstance(metrics, Iterable) and not isinstance(metrics, str) else [metrics]
-    ):
+    for name in split_names(metrics):
         if name in _GROUPS:
             chosen += filter(_GROUPS[name], possible)
         elif name not in SCORES:

@@ -165,3 +165,11 @@ def test_no_output_overwrites_the_input(option, tmp_path):
         with pytest.raises(se.InputError, match=r"input files|other files|is a folder"):
             se.evaluate(tmp_path, pred="p", features="x", **{option: target})
     assert (list(tmp_path.iterdir()), path.read_bytes()) == ([path], before)
+
+
+def test_scores_go_by_their_short_names_too(blob_files):
+    metrics = ["ari, NMI", "v_measure_score"]
+    report = se.evaluate(blob_files, pred=["good", "coarse"], true="true", metrics=metrics)
+    assert list(report["good"]) == ["adjusted_rand", "normalized_mutual_info", "v_measure"]
+    assert report["good"]["ari"] is report["good"]["adjusted_rand"]
+    assert report.best("ari") == "good"

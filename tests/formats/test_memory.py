@@ -6,10 +6,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from tests.sources.test_parquet import KEPT_ALIVE
 
 import streameval as se
 from tests.data.test_features import SPARK
+from tests.formats.test_parquet import KEPT_ALIVE
 
 
 def long_labels(rows):
