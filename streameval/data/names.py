@@ -34,6 +34,18 @@ def no_such_column(name: str, columns: Collection[str], origin: str) -> InputErr
     return InputError(f"{origin} has no column {name!r}. {suggestion(name, columns)}")
 
 
+def sole_column(wanted: Selection, origin: str, keys: Collection[str] = ()) -> str:
+    """The name that a bare array takes: the one that is asked for, apart from partition keys."""
+    names = [name for name in wanted.columns if name not in keys] or wanted.columns
+    if len(names) != 1:
+        raise InputError(
+            f"{origin} is one array with no column names, so it cannot supply {some_of(names)}. "
+            "Give the labels as pred_data and true_data (--pred-data, --true-data), which pair "
+            "with it by position."
+        )
+    return names[0]
+
+
 def resolve(wanted: Selection, columns: Sequence[str], origin: str, loose: bool) -> Selection:
     """Expand the patterns among ``pred`` and ``features``, and check that every column exists.
 

@@ -30,6 +30,7 @@ class FileOptions:
     storage_options: Mapping[str, Any] | None = None
     delimiter: str | None = None
     encoding: str = "utf-8"
+    na_values: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         Delimited(self.delimiter, self.encoding)  # It checks them.

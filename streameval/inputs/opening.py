@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from streameval.data.batch import Selection
-from streameval.data.names import resolve
+from streameval.data.names import resolve, sole_column
 from streameval.data.raw import is_from
 from streameval.data.tables import column_names, get_column, index_names, is_frame, is_table
 from streameval.errors import InputError
@@ -40,6 +40,15 @@ def as_paths(data: Any) -> list[str] | None:
     return None
 
 
+def is_bare_array(data: Any, options: FileOptions | None = None) -> bool:
+    """Whether the data is one array with no column names, in memory or on disk."""
+    if paths := as_paths(data):
+        return all(path.lower().endswith(".npy") for path in paths)
+    if is_frame(data) or _is_stream(data):
+        return False
+    return isinstance(data, list | tuple | range) or hasattr(data, "shape")
+
+
 def _is_stream(data: Any) -> bool:
     if isinstance(data, list | tuple):
         return bool(data) and is_table(data[0])
@@ -64,6 +73,8 @@ def open_columns(data: Any, wanted: Selection, options: FileOptions) -> Source:
     """Open an input that has named columns."""
     if paths := as_paths(data):
         return FileSource.find(paths, wanted, options)
+    if is_bare_array(data):
+        return ArraySource({sole_column(wanted, "The data"): data}, wanted)
     if is_table(data):
         selection = select_in_table(data, wanted)
         columns = {name: get_column(data, name, "The data") for name in selection.columns}
