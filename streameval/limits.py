@@ -32,6 +32,9 @@ class Limits:
     table_cells: int = 1 << 22  # A table with more occupied cells is partitioned.
     gathered_cells: int = 1 << 25  # Of a table that must come to the client, as to be saved.
     centroid_values: int = 1 << 27  # Clusters times features: room for 50,000 x 2,048.
+    matched_cells: int = 1 << 22  # Of a table whose clusters are matched to its classes.
+    contested_cells: int = 1 << 18  # Of those, the ones that are left to the solver.
+    slices: int = 200_000
     listed_clusters: int = 100_000
 
     # Shuffles and joins.

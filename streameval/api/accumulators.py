@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from streameval.api.report import report_of
 from streameval.data.batch import Batch, Selection
 from streameval.data.checking import check
 from streameval.data.raw import RawBatch, as_column
@@ -23,7 +24,7 @@ from streameval.errors import InputError, some_of
 from streameval.inputs.arrays import ORIGIN, is_lazy
 from streameval.kernels.compile import Array
 from streameval.outputs.saved import Saved
-from streameval.results.scoring import Scoring, results_of
+from streameval.results.scoring import Scoring
 from streameval.scores.score import Score
 from streameval.scores.table import Settings
 from streameval.statistics.policy import Policy
@@ -83,7 +84,7 @@ class Accumulator:
 
     def _scores(self, metrics: str | Iterable[str] | None, settings: Settings) -> dict[str, Score]:
         scoring = Scoring.one_pass(self._summary.spec, metrics, settings)
-        (result,) = results_of(self._summary, scoring).values()
+        (result,) = report_of(self._summary, scoring).values()
         return dict(result)
 
     def _checked(self, columns: dict[str, Any], selection: Selection) -> Iterator[Batch]:

@@ -8,8 +8,8 @@ from contextlib import ExitStack
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from streameval.api.options import JoinOptions, OutputOptions, from_keywords
-from streameval.api.report import Report
+from streameval.api.options import JoinOptions, OutputOptions, RowOptions, from_keywords
+from streameval.api.report import Report, build_report
 from streameval.data.batch import Selection
 from streameval.errors import InputError, warn
 from streameval.execution.resources import Resources
@@ -21,13 +21,13 @@ from streameval.inputs.opening import one_name, open_columns, open_input
 from streameval.outputs.parquet_sink import ROW_COLUMNS, parquet_output
 from streameval.outputs.saved import Saved, stage_state
 from streameval.outputs.staging import Outputs
-from streameval.passes.gather import gather
 from streameval.passes.join import join
 from streameval.passes.matching import JoinSpec
 from streameval.passes.plan import Plan
+from streameval.passes.run import run_plan
 from streameval.passes.writers import write_clusters
 from streameval.results.notes import warn_of_measurements
-from streameval.results.scoring import Scoring, build_result
+from streameval.results.scoring import Scoring
 from streameval.scores.table import SCORES, Settings, choose_scores
 from streameval.silhouette.options import SilhouetteOptions
 from streameval.statistics.policy import Policy
@@ -43,11 +43,14 @@ class Options:
     resources: Resources
     joins: JoinOptions
     outputs: OutputOptions
+    rows: RowOptions
 
     @classmethod
     def of(cls, keywords: Mapping[str, Any]) -> Options:
         kinds = Policy, Settings, SilhouetteOptions, FileOptions, Resources, JoinOptions
-        parts: list[Any] = [from_keywords(kind, keywords) for kind in (*kinds, OutputOptions)]
+        parts: list[Any] = [
+            from_keywords(kind, keywords) for kind in (*kinds, OutputOptions, RowOptions)
+        ]
         options = cls(*parts)
         if options.outputs.per_row is None:
             return options
@@ -80,11 +83,12 @@ def run_evaluation(
         if truth is not None:
             rows, spec, excluded = _join_truth(runner, opened, runner.open(truth), spec)
         plan = Plan.for_scores(spec, scoring, rows.repeatable, state_file is not None)
-        first, labelings = gather(Scan.of(rows, runner), plan, options.silhouette, per_row)
-        warn_of_measurements(found.table for found in labelings.values())
-        results = {
-            pred: build_result(found, spec, scoring, excluded) for pred, found in labelings.items()
-        }
+        found = run_plan(Scan.of(rows, runner), plan, options.silhouette, per_row)
+        first, passes = found.first, runner.passes[opened.origin]
+        warn_of_measurements(each.table for each in found.whole.values())
+        results = build_report(
+            found.whole, found.slices, spec, scoring, excluded, len(source.paths), passes
+        )
         if per_cluster is not None:
             layouts = {
                 pred: each._details.columns for pred, each in results.items() if each._details
@@ -97,7 +101,7 @@ def run_evaluation(
     run = _described(sources, spec, scoring, options)
     run["seconds"] = round(time.monotonic() - started, 2)
     unmatched_true = None if truth is None else excluded.unmatched_true
-    return Report(results, len(source.paths), runner.passes[opened.origin], unmatched_true, run)
+    return replace(results, unmatched_true=unmatched_true, _run=run)
 
 
 def _open_sources(
@@ -112,6 +116,7 @@ def _open_sources(
         )
     base = Selection(allow_missing=options.policy.missing != "error")
     wanted = replace(base, keys=joins.on, extras=ids, locate=bool(outputs.per_row and not ids))
+    wanted = replace(wanted, **asdict(options.rows))
     if joins.true_data is None:
         return open_input(data, pred, true, features, wanted, options.files), None
     if true is None:

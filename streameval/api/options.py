@@ -8,7 +8,7 @@ from dataclasses import dataclass, fields
 from typing import Any, TypeAlias, TypeVar
 
 from streameval.errors import InputError
-from streameval.inputs.opening import as_names
+from streameval.inputs.opening import as_names, one_name
 
 Path: TypeAlias = str | os.PathLike[str]
 _Options = TypeVar("_Options")
@@ -43,6 +43,19 @@ class JoinOptions:
             raise InputError(
                 f"on names {len(on)} columns and true_on {len(true_on)}. They must pair up."
             )
+
+
+@dataclass(frozen=True)
+class RowOptions:
+    """How the rows are grouped, weighted and scaled."""
+
+    by: tuple[str, ...] = ()
+    counts: str | None = None
+    normalize: bool = False
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "by", tuple(dict.fromkeys(as_names("by", self.by))))
+        one_name("counts", self.counts)
 
 
 @dataclass(frozen=True)

@@ -20,14 +20,14 @@ from streameval.execution.scan import Scan
 from streameval.inputs.arrays import ArraySource, is_lazy
 from streameval.kernels.compile import Array
 from streameval.passes.counting import FirstPass, first_pass
-from streameval.passes.gather import gather
 from streameval.passes.plan import Plan
+from streameval.passes.run import run_plan
 from streameval.results.scoring import Scoring, build_result
 from streameval.scores.profile import Profile
 from streameval.scores.table import SCORES, Settings
 from streameval.silhouette.options import SilhouetteOptions
 from streameval.statistics.contingency import PRED, TRUE
-from streameval.statistics.marginals import Depth, reduce_table
+from streameval.statistics.marginals import Reduction, reduce_table
 from streameval.statistics.policy import Policy
 from streameval.statistics.summary import Excluded, SummarySpec
 
@@ -52,7 +52,7 @@ def scanning(pred: Any, true: Any = None, X: Any = None) -> Iterator[Scan]:
 
 def plain_plan(scan: Scan, keep_tables: bool = False) -> Plan:
     spec = SummarySpec.of(scan.data.selection, PLAIN)
-    return Plan(spec, tuple(spec.statistics()), keep_tables=keep_tables)
+    return Plan.of(spec, spec.statistics(), keep_tables)
 
 
 def _count(labels_true: Any, labels_pred: Any, keep_table: bool) -> FirstPass:
@@ -76,7 +76,7 @@ def profile_of_matrix(contingency: Any) -> Profile:
     true, pred = (Labels(axis.astype(np.int64)) for axis in matrix.coords)
     cells = Rows({TRUE: true, PRED: pred}, whole_counts(matrix.data))
     occupied = cells.take(np.flatnonzero(cells.weights)).combined()
-    return reduce_table(occupied, PLAIN, Depth.SIZES)[0].whole().profile
+    return reduce_table(occupied, Reduction(PLAIN))[0].whole().profile
 
 
 def label_score(name: str, profile: Profile, settings: Settings) -> float:
@@ -104,9 +104,8 @@ def _sorted_codes(labels: Labels) -> Array:
 def feature_score(name: str, X: Any, labels: Any) -> float:
     with scanning(labels, X=as_matrix(X)) as scan:
         spec, scoring = plain_plan(scan).spec, Scoring([SCORES[name]], Settings())
-        _, found = gather(
-            scan, Plan.for_scores(spec, scoring, repeatable=True), SilhouetteOptions()
-        )
+        plan = Plan.for_scores(spec, scoring, repeatable=True)
+        found = run_plan(scan, plan, SilhouetteOptions()).whole
         score = build_result(found["labels"], spec, scoring, Excluded())[name]
     if score.value is None:
         raise InputError(score.note)

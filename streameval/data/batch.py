@@ -18,20 +18,28 @@ class Selection:
     true: str | None = None
     features: tuple[str, ...] = ()
     keys: tuple[str, ...] = ()  # To join on.
+    by: tuple[str, ...] = ()  # To slice by. Their labels may always be missing.
+    counts: str | None = None  # Each row's multiplicity.
     attached: tuple[str, ...] = ()  # Labels that a join has brought from another data set.
     extras: tuple[str, ...] = ()  # Passed along as they are: an id, a time.
     locate: bool = False  # Give each row's file and number as its extras.
+    normalize: bool = False  # Scale each row of features to unit length.
     allow_missing: bool = False
     lenient: bool = False
 
     @property
     def labels(self) -> tuple[str, ...]:
         true = () if self.true is None else (self.true,)
-        return (*self.pred, *true, *self.keys, *self.attached)
+        return (*self.pred, *true, *self.keys, *self.by, *self.attached)
 
     @property
     def columns(self) -> list[str]:
-        return list(dict.fromkeys((*self.labels, *self.features, *self.extras)))
+        counts = () if self.counts is None else (self.counts,)
+        return list(dict.fromkeys((*self.labels, *self.features, *counts, *self.extras)))
+
+    def may_be_missing(self, name: str) -> bool:
+        required = (*self.pred, self.true, *self.keys)
+        return self.allow_missing or name not in required
 
     def unused_name(self, name: str) -> str:
         while name in self.columns:

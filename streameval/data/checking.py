@@ -16,6 +16,7 @@ from streameval.data.raw import BadColumnError, Constant, RawBatch, RawColumn, U
 from streameval.errors import InputError
 from streameval.kernels.compile import Array, frozen
 from streameval.kernels.moments import LARGEST_FEATURE, all_within
+from streameval.kernels.packing import INTEGER
 from streameval.limits import limits
 
 _ROWS_SAMPLED, _SHORT_TEXT = 32, 64
@@ -79,6 +80,8 @@ def check(raw: RawBatch, selection: Selection, stream: int = 0) -> Iterator[Batc
 def _check_slice(raw: RawBatch, selection: Selection, stream: int) -> Batch:
     labels = {name: _check_labels(raw, name, selection) for name in selection.labels}
     features, incomplete = _check_features(raw, selection) if selection.features else (None, None)
+    if features is not None and selection.normalize:
+        features = _unit_rows(features)
     return Batch(
         raw.origin,
         raw.first_row,
@@ -87,6 +90,7 @@ def _check_slice(raw: RawBatch, selection: Selection, stream: int) -> Batch:
         features=features,
         incomplete=incomplete,
         extras={name: _as_arrow(raw, name) for name in selection.extras},
+        counts=None if selection.counts is None else _check_counts(raw, selection.counts),
         stream=stream,
     )
 
@@ -94,13 +98,38 @@ def _check_slice(raw: RawBatch, selection: Selection, stream: int) -> Batch:
 def _check_labels(raw: RawBatch, name: str, selection: Selection) -> LabelColumn:
     with locating(raw.origin, name, raw.first_row):
         column = read_labels(raw.columns[name], selection.lenient)
-        if column.first_missing is not None and not selection.allow_missing:
+        if column.first_missing is not None and not selection.may_be_missing(name):
             what = "key" if name in selection.keys else "label"
             raise BadColumnError(
                 f"the {what} is missing (null, NaN or empty). {_advice(selection)}",
                 column.first_missing,
             )
     return column
+
+
+def _check_counts(raw: RawBatch, name: str) -> Array:
+    with locating(raw.origin, name, raw.first_row):
+        try:
+            labels = read_labels(raw.columns[name]).per_row()
+            unfit = (labels.tags() != INTEGER) | (labels.keys < 0)
+            if not unfit.any():
+                return labels.keys
+            row = int(unfit.argmax())
+        except BadColumnError as fault:
+            row = fault.row or 0
+        raise BadColumnError("a count must be a whole number from 0 to 2^63 - 1", row)
+
+
+def _unit_rows(features: Array) -> Array:
+    """In float64, which keeps the scores exact. A zero vector has no direction, and stays."""
+    rows = features.astype(float)
+    with np.errstate(invalid="ignore"):  # Rows with a missing feature are left out later.
+        if features.dtype == np.float64:  # Tiny values would vanish when squared.
+            largest = np.abs(rows).max(axis=1, initial=0, keepdims=True)
+            rows /= np.where(largest > 0, largest, 1)
+        lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))[:, None]
+        rows /= np.where(lengths > 0, lengths, 1)
+    return frozen(rows)
 
 
 def _advice(selection: Selection) -> str:

@@ -23,6 +23,13 @@ class KeyVocabulary:
         return len((self._prefixes or self._columns)[-1])
 
     @property
+    def prefixes(self) -> int:
+        """How many distinct keys there are without the last column."""
+        if not self._prefixes:
+            return 1
+        return len((self._prefixes[:-1] or self._columns[:1])[-1])
+
+    @property
     def labels(self) -> list[Labels]:
         """The columns of the keys, in code order."""
         if not self._prefixes:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -58,6 +58,9 @@ class Rows:
     def select(self, names: Iterable[str]) -> Rows:
         """Keep only these columns of labels."""
         return replace(self, labels={name: self.labels[name] for name in names})
+
+    def without(self, names: Collection[str]) -> Rows:
+        return self.select([name for name in self.labels if name not in names])
 
     def to_tuples(self) -> list[tuple[Label, ...]]:
         return list(zip(*(labels.to_list() for labels in self.labels.values()), strict=True))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -60,17 +60,18 @@ class Scan:
         pairs = zip(self.tasks, fingerprints, strict=True)
         return replace(self, tasks=tuple(replace(task, expected=seen) for task, seen in pairs))
 
-    def held(self) -> Scan:
-        """Read the rows into memory once, and return a scan of them."""
+    def held(self, enlarge: bool = True) -> Scan:
+        """Read the rows into memory once, and return a scan of them.
+
+        Enlarged batches are quicker to work on, but no longer say where their rows came from.
+        """
         graph = Graph()
         with self.stage("Loading") as meter:
-            loaded = self.read_all(graph, "load-rows", meter, _load)
-            done = [graph.add("loaded", len, batches) for batches in loaded]
-            _, handles = self.runner.persist(graph, done, loaded, not self.data.portable)
-        rows = [task.rows or 0 for task in self.tasks]
-        data = DataSet.held(
-            replace(self.data.selection, locate=False), handles, rows, self.data.size
-        )
+            loaded = self.read_all(graph, "load-rows", meter, _load, enlarge)
+            counted = [graph.add("count-rows", count_rows, batches) for batches in loaded]
+            rows, handles = self.runner.persist(graph, counted, loaded, not self.data.portable)
+        selection = replace(self.data.selection, locate=False)
+        data = DataSet.held(selection, handles, rows, self.data.size)
         held = replace(Scan.of(data, self.runner), _deferred=self._deferred)
         held._run_deferred("Loading")
         return held
@@ -143,8 +144,12 @@ def _read(
         return function(task.read(selection, meter, rest[:needs]), *rest[needs:])
 
 
-def _load(batches: Iterator[Batch]) -> list[Batch]:
-    return list(enlarged_batches(batches))
+def _load(batches: Iterator[Batch], enlarge: bool) -> list[Batch]:
+    return list(enlarged_batches(batches) if enlarge else batches)
+
+
+def count_rows(batches: Iterable[Batch]) -> int:
+    return sum(batch.rows for batch in batches)
 
 
 def enlarged_batches(batches: Iterator[Batch]) -> Iterator[Batch]:

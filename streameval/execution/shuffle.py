@@ -23,6 +23,8 @@ from streameval.kernels.compile import Array
 from streameval.limits import limits
 
 FEWEST_SENDERS = 8  # Where the data allows, this is enough to keep a few threads busy.
+# As the only key, this column names the receiver of each row, in place of a hash.
+DESTINATION = "\0destination"
 _MOST_BUCKETS = 1024  # More streams of writes than this overflow the processor's caches.
 _ROWS_COMBINED_AT_ONCE = 1 << 17
 
@@ -107,7 +109,13 @@ class Shuffle:
 
     def _shards(self, table: Keyed, stage: int) -> Iterator[Shard]:
         count = self.fan_out * self.buckets
-        rows, bounds = table.rows.bucketed(table.keys, count, stage)
+        if DESTINATION in table.keys:
+            digits = table.rows.labels[DESTINATION].keys // self.fan_out**stage % self.fan_out
+            buckets = (digits * self.buckets).astype(np.uint16)
+            bounds = np.append(0, np.bincount(buckets, minlength=count).cumsum())
+            rows = table.rows.in_buckets(buckets, bounds)
+        else:
+            rows, bounds = table.rows.bucketed(table.keys, count, stage)
         if (combined := self._combined(rows, bounds)) is not None:
             rows, bounds = combined.bucketed(table.keys, count, stage)
         for first in range(0, count, self.buckets):

@@ -40,8 +40,12 @@ class ReadTask:
         seen = ReadFingerprint(self.expected is not None and self.expected.hashed)
         for piece in self.pieces:
             for batch in piece.read(selection, *islice(values, len(piece.needs))):
-                seen.add(batch)
-                yield _with_locations(batch, piece) if selection.locate else batch
+                kept = _with_locations(batch, piece) if selection.locate else batch
+                if batch.counts is not None and not batch.counts.all():  # Repeated no times.
+                    kept = kept.take(np.flatnonzero(batch.counts))
+                if kept.rows:
+                    seen.add(kept)
+                    yield kept
                 meter(batch.rows)
         if self.expected is not None:
             self.expected.check(seen, self.in_order)

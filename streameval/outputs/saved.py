@@ -21,25 +21,29 @@ from streameval.errors import InputError
 from streameval.kernels.packing import TEXT
 from streameval.outputs.staging import AnyPath, Outputs, StagedFile
 from streameval.scores.centroids import Centroids
-from streameval.statistics.contingency import ContingencyTable
+from streameval.statistics.contingency import PRED, TRUE, ContingencyTable, group_names
 from streameval.statistics.moments import ClusterMoments
 from streameval.statistics.policy import Policy
 from streameval.statistics.summary import Excluded, Summary, SummarySpec
 
-VERSION = 1
+VERSION = 2
 _HEADER, _CHECKSUM = "streameval", "streameval.checksum"
 _MARK = b"sha256:"
 _BLANK = b"0" * 64
 _LABEL = {"type": pa.uint8(), "integer": pa.int64(), "bytes": pa.large_binary()}
-_SCHEMA = pa.schema(
-    {
-        **{f"{side}_{part}": kind for side in ("true", "pred") for part, kind in _LABEL.items()},
-        "count": pa.int64(),
-        "anchor": pa.large_list(pa.float64()),
-        "offset": pa.large_list(pa.float64()),
-        "squares": pa.float64(),
-    }
-)
+
+
+def _schema(groups: int) -> pa.Schema:
+    labels = [*group_names(groups), TRUE, PRED]
+    return pa.schema(
+        {
+            **{f"{name}_{part}": kind for name in labels for part, kind in _LABEL.items()},
+            "count": pa.int64(),
+            "anchor": pa.large_list(pa.float64()),
+            "offset": pa.large_list(pa.float64()),
+            "squares": pa.float64(),
+        }
+    )
 
 
 @dataclass
@@ -67,7 +71,7 @@ class Saved:
         return cls.from_bytes(content, os.fspath(path))
 
     def to_bytes(self) -> bytes:
-        blocks: list[pa.Table] = []
+        blocks: list[dict[str, Any]] = []
         entries = [_write_summary(summary, blocks) for summary in self.summaries]
         header = {
             "version": VERSION,
@@ -75,10 +79,11 @@ class Saved:
             "summaries": entries,
             "details": self.details,
         }
+        schema = _schema(max(len(summary.spec.by) for summary in self.summaries))
         sink = pa.BufferOutputStream()
         options = {"compression": "zstd", "store_schema": False, "write_statistics": False}
-        with pq.ParquetWriter(sink, _SCHEMA, use_dictionary=False, **options) as writer:
-            writer.write_table(pa.concat_tables([_SCHEMA.empty_table(), *blocks]))
+        with pq.ParquetWriter(sink, schema, use_dictionary=False, **options) as writer:
+            writer.write_table(pa.concat_tables([_block(each, schema) for each in blocks]))
             writer.add_key_value_metadata({_HEADER: json.dumps(header), _CHECKSUM: _MARK + _BLANK})
         blank = sink.getvalue().to_pybytes()
         at = blank.rindex(_MARK + _BLANK) + len(_MARK)
@@ -144,10 +149,13 @@ def _spec_from_json(options: dict[str, Any]) -> SummarySpec:
     label = options["noise_label"]
     label = bytes.fromhex(label["hex"]) if isinstance(label, dict) else label
     policy = Policy(options["missing"], options["noise"], options["true_noise"], label)
-    return SummarySpec(tuple(options["pred"]), options["true"], tuple(options["features"]), policy)
+    by, normalize = tuple(options.get("by", ())), options.get("normalize", False)
+    return SummarySpec(
+        tuple(options["pred"]), options["true"], tuple(options["features"]), policy, by, normalize
+    )
 
 
-def _write_summary(summary: Summary, blocks: list[pa.Table]) -> dict[str, Any]:
+def _write_summary(summary: Summary, blocks: list[dict[str, Any]]) -> dict[str, Any]:
     entry: dict[str, Any] = {
         "subject": spec_to_json(summary.spec),
         "excluded": asdict(summary.excluded),
@@ -156,7 +164,7 @@ def _write_summary(summary: Summary, blocks: list[pa.Table]) -> dict[str, Any]:
     }
     for table in summary.tables.values():
         cells = table.cells()
-        blocks.append(_block(_label_columns(cells) | {"count": cells.weights}))
+        blocks.append(_label_columns(cells) | {"count": cells.weights})
         entry["tables"].append({"cells": len(cells), "kinds": list(table.kinds.values())})
     for moments in summary.moments.values():
         keys, found = moments.clusters()
@@ -166,7 +174,7 @@ def _write_summary(summary: Summary, blocks: list[pa.Table]) -> dict[str, Any]:
             for name, values in (("anchor", found.anchors), ("offset", found.offsets))
         }
         sums = {"count": found.counts, "squares": found.squares}
-        blocks.append(_block(_label_columns(keys) | means | sums))
+        blocks.append(_label_columns(keys) | means | sums)
         entry["moments"].append({"clusters": len(found), "width": moments.width})
     return entry
 
@@ -182,9 +190,9 @@ def _label_columns(rows: Rows) -> dict[str, Any]:
     return columns
 
 
-def _block(columns: dict[str, Any]) -> pa.Table:
+def _block(columns: dict[str, Any], schema: pa.Schema) -> pa.Table:
     rows = len(columns["count"])
-    return pa.table([columns.get(c.name, pa.nulls(rows, c.type)) for c in _SCHEMA], schema=_SCHEMA)
+    return pa.table([columns.get(c.name, pa.nulls(rows, c.type)) for c in schema], schema=schema)
 
 
 class _Blocks:

@@ -20,8 +20,10 @@ from streameval.limits import limits
 from streameval.passes.partitioned import count_partitioned
 from streameval.passes.plan import Plan
 from streameval.passes.sizing import CentroidMemory, expected_cells
+from streameval.statistics.contingency import check_group_count
 from streameval.statistics.marginals import reduce_table
-from streameval.statistics.summary import Kind, Statistic, Summary
+from streameval.statistics.policy import Policy
+from streameval.statistics.summary import Kind, Statistic, Summary, SummarySpec
 from streameval.statistics.table_statistics import TableTotals
 
 
@@ -60,12 +62,28 @@ class Summarize:
 
     def check(self, states: dict[Any, Any]) -> None:
         summary = states["summary"]
+        check_group_count(max(table.groups for table in summary.tables.values()))
         if any(table.hashed_cells > self.most_cells for table in summary.tables.values()):
             raise _TooManyCellsError(_TooManyCellsError.__doc__)
         if self.memory is not None and (moments := summary.moments.values()):
             width = max(each.width for each in moments)
             if not self.memory.fits(list(map(len, moments)), width):
                 raise _TooManyCentroidsError(width)
+
+
+@dataclass(frozen=True)
+class _CountSlices:
+    """A fold that refuses too many slices, as its states grow or merge."""
+
+    by: tuple[str, ...]
+
+    def start(self) -> Summary:
+        spec = SummarySpec(self.by[:1], None, (), Policy())
+        return Summary(spec, [spec.statistic(Kind.TABLE, self.by[0], self.by)])
+
+    def add(self, summary: Summary, batch: Batch) -> None:
+        summary.add(batch)
+        check_group_count(summary.table(self.by[0], self.by).groups)
 
 
 def first_pass(scan: Scan, plan: Plan, folds: Mapping[Any, Fold] | None = None) -> FirstPass:
@@ -83,7 +101,9 @@ def first_pass(scan: Scan, plan: Plan, folds: Mapping[Any, Fold] | None = None) 
     scan.runner.warn_of(found.states["notices"])
     found = replace(found, scan=found.scan.expecting(found.states["fingerprints"]))
     counted = {totals.rows for totals in found.totals.values()}
-    if len(counted | {found.scan.rows, scan.rows} - {None}) > 1:
+    if scan.data.selection.counts is None:
+        counted |= {rows for rows in (found.scan.rows, scan.rows) if rows is not None}
+    if len(counted) > 1:
         raise RuntimeError(f"The tables hold {counted} rows of {scan.rows}: a fault in streameval.")
     return found
 
@@ -103,9 +123,10 @@ def _count(scan: Scan, summarize: Summarize, folds: Mapping[Any, Fold]) -> First
                     "client. Score the data without saving its state."
                 ) from None
     summarize = replace(summarize, count=False)
-    scan, states, totals, clusters = count_partitioned(
-        scan, plan, {"summary": summarize, **folds}, summarize.check
-    )
+    folds = {"summary": summarize, **folds}
+    if plan.spec.by:  # No task holds a table that would tell how many slices there are.
+        folds["slices"] = _CountSlices(plan.spec.by)
+    scan, states, totals, clusters = count_partitioned(scan, plan, folds, summarize.check)
     return FirstPass(scan, states.pop("summary"), totals, clusters, states)
 
 
@@ -115,7 +136,7 @@ def _count_in_one_place(scan: Scan, summarize: Summarize, folds: Mapping[Any, Fo
     plan, summary = summarize.plan, states.pop("summary")
     totals, clusters = {}, {}
     for each, table in summary.tables.items():
-        totals[each], listed = reduce_table(table.cells(), plan.spec.policy, plan.depth_of(each))
+        totals[each], listed = reduce_table(table.cells(), plan.reduction_of(each))
         clusters[each] = [listed]
     return FirstPass(scan, summary, totals, clusters, states)
 
@@ -123,7 +144,7 @@ def _count_in_one_place(scan: Scan, summarize: Summarize, folds: Mapping[Any, Fo
 def _cluster_counts(scan: Scan, plan: Plan) -> list[int]:
     """Count the clusters of each labeling, from the labels alone."""
     labels = replace(scan.data, selection=replace(scan.data.selection, features=()))
-    tables = Plan(plan.spec, tuple(plan.of_kind(Kind.TABLE)))
+    tables = Plan.of(plan.spec, plan.of_kind(Kind.TABLE))
     return [
         sum(found.profile.pred.sizes.count for _, found in totals.by_group())
         for totals in first_pass(Scan.of(labels, scan.runner), tables).totals.values()

@@ -1,4 +1,4 @@
-"""Carry out a plan: the first pass, and then any that read the rows again."""
+"""The statistics of all rows: the first pass, and then any that read the rows again."""
 
 from __future__ import annotations
 
@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from streameval.data.batch import Batch
-from streameval.errors import InputError
 from streameval.execution.scan import Scan
 from streameval.kernels.compile import Array
 from streameval.kernels.moments import add_distances
@@ -22,36 +21,32 @@ from streameval.scores.score import Score
 from streameval.silhouette.options import SilhouetteOptions
 from streameval.silhouette.passes import find_silhouettes, first_pass_folds
 from streameval.statistics.clustering import Clustering
-from streameval.statistics.labeling import LabelingStatistics, clustering_in
+from streameval.statistics.labeling import Labelings, LabelingStatistics, labelings_in
 from streameval.statistics.summary import Kind
 
-Labelings = dict[str, LabelingStatistics]
+
+def first_pass_for(scan: Scan, plan: Plan, options: SilhouetteOptions) -> FirstPass:
+    """The first pass, with whatever the later ones need of it."""
+    folds = first_pass_folds(scan, options, plan.spec) if plan.of_kind(Kind.SILHOUETTE) else {}
+    return first_pass(scan, plan, folds)
 
 
-def gather(
-    scan: Scan, plan: Plan, options: SilhouetteOptions, per_row: ParquetSink | None = None
-) -> tuple[FirstPass, Labelings]:
-    """Return what the first pass found, and all the statistics of each predicted column."""
-    spec, silhouettes = plan.spec, plan.of_kind(Kind.SILHOUETTE)
-    folds = first_pass_folds(scan, options, spec) if silhouettes else {}
-    first = first_pass(scan, plan, folds)
-    if not first.scan.rows:
-        raise InputError("The input has no rows to score.")
+def later_passes(
+    first: FirstPass, plan: Plan, options: SilhouetteOptions, per_row: ParquetSink | None = None
+) -> Labelings:
+    """All the statistics of each predicted column, over all rows."""
     labelings = {
-        pred: LabelingStatistics(
-            first.totals[spec.statistic(Kind.TABLE, pred)].whole(),
-            clustering_in(first.summary, pred),
-        )
-        for pred in spec.pred
+        pred: _if_degenerate(found)
+        for pred, found in labelings_in(first.summary, first.totals).items()
     }
-    labelings = {pred: _if_degenerate(found) for pred, found in labelings.items()}
+    plan = replace(plan, statistics=tuple(each for each in plan.statistics if not each.group))
     live = {
         pred: found.clustering
         for pred, found in labelings.items()
         if found.clustering and found.silhouette is None and not found.why_no_feature_scores()
     }
-    later = _later_passes(first, plan, live, options, per_row)
-    return first, {pred: replace(found, **later.get(pred, {})) for pred, found in labelings.items()}
+    later = _read_again(first, plan, live, options, per_row)
+    return {pred: replace(found, **later.get(pred, {})) for pred, found in labelings.items()}
 
 
 def _if_degenerate(found: LabelingStatistics) -> LabelingStatistics:
@@ -65,7 +60,7 @@ def _if_degenerate(found: LabelingStatistics) -> LabelingStatistics:
     return replace(found, scatters=np.zeros(len(centroids)), silhouette=silhouette)
 
 
-def _later_passes(
+def _read_again(
     first: FirstPass,
     plan: Plan,
     live: Mapping[str, Clustering],

@@ -24,7 +24,6 @@ from streameval.passes.plan import Plan
 from streameval.statistics.contingency import PRED
 from streameval.statistics.marginals import (
     SIDES,
-    Depth,
     cluster_keys,
     combine_parts,
     reduce_cells,
@@ -67,7 +66,7 @@ def count_partitioned(
         ]
         states = graph.merge("merge", graph.pick_each("states", read, 0), check)
         totals = graph.merge("merge", graph.pick_each("totals", counted + measured, 0))
-        listed = [table for table in tables if plan.depth_of(table) == Depth.DETAILS]
+        listed = [table for table in tables if plan.details and not table.group]
         kept = [graph.pick_each("clusters", measured, 1 + tables.index(t)) for t in listed]
         merged, handles = runner.persist(graph, [states, totals], [r for rs in kept for r in rs])
     count = len(measured)
@@ -104,9 +103,7 @@ def _count_cells(
         for table in totals:
             sides: dict[str, list[Rows]] = {}
             for cells in buckets_of(messages, table):
-                found, parts = reduce_cells(
-                    cells.combined(), plan.spec.policy, plan.depth_of(table)
-                )
+                found, parts = reduce_cells(cells.combined(), plan.reduction_of(table))
                 totals[table] += found
                 meter(found.rows)
                 for side, rows in parts.items():
@@ -125,7 +122,7 @@ def _measure_clusters(plan: Plan, meter: Meter, *messages: Message) -> tuple[Any
     for table in totals:
         for side in SIDES:
             for parts in buckets_of(messages, (table, side)):
-                found, listed = reduce_clusters(parts, side, plan.depth_of(table))
+                found, listed = reduce_clusters(parts, side, plan.reduction_of(table).depth)
                 totals[table] += found
                 meter(found.clustered_rows)
                 if side == PRED and listed is not None:

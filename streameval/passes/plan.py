@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from streameval.results.scoring import Scoring
 from streameval.scores.table import Needs
-from streameval.statistics.marginals import Depth
+from streameval.statistics.marginals import Depth, Reduction
 from streameval.statistics.summary import Kind, Statistic, SummarySpec
 
 _LATER_KINDS = {Needs.SCATTER: Kind.SCATTER, Needs.PAIRS: Kind.SILHOUETTE}
@@ -16,7 +17,7 @@ _LATER_KINDS = {Needs.SCATTER: Kind.SCATTER, Needs.PAIRS: Kind.SILHOUETTE}
 class Plan:
     spec: SummarySpec
     statistics: tuple[Statistic, ...]
-    depth: Depth = Depth.SIZES
+    reduction: Reduction
     keep_tables: bool = False  # The caller needs the tables themselves, and not only their totals.
 
     @classmethod
@@ -25,16 +26,22 @@ class Plan:
     ) -> Plan:
         """Tables and moments are always gathered, since they account for the rows."""
         kinds = [kind for needs, kind in _LATER_KINDS.items() if scoring.needs(needs)]
-        later = [spec.statistic(kind, pred) for kind in kinds if repeatable for pred in spec.pred]
-        return cls(spec, (*spec.statistics(), *later), scoring.depth, keep_tables)
+        later = spec.statistics_of(kinds) if repeatable else []
+        return cls(spec, (*spec.statistics(), *later), scoring.reduction(spec.policy), keep_tables)
+
+    @classmethod
+    def of(
+        cls, spec: SummarySpec, statistics: Iterable[Statistic], keep_tables: bool = False
+    ) -> Plan:
+        """For these statistics, keeping only the sizes of cells and clusters."""
+        return cls(spec, tuple(statistics), Reduction(spec.policy), keep_tables)
 
     @property
     def details(self) -> bool:
-        return self.depth == Depth.DETAILS
+        return self.reduction.depth == Depth.DETAILS
 
     def of_kind(self, kind: Kind) -> list[Statistic]:
         return [statistic for statistic in self.statistics if statistic.kind is kind]
 
-    def depth_of(self, statistic: Statistic) -> Depth:
-        """Clusters are listed for all rows, and not for each group."""
-        return min(self.depth, Depth.PARTS) if statistic.group else self.depth
+    def reduction_of(self, statistic: Statistic) -> Reduction:
+        return self.reduction.of_groups() if statistic.group else self.reduction

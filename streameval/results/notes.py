@@ -4,18 +4,18 @@ from collections.abc import Iterable
 
 from streameval.errors import warn
 from streameval.statistics.contingency import PRED, TRUE
-from streameval.statistics.policy import Policy
+from streameval.statistics.summary import SummarySpec
 from streameval.statistics.table_statistics import TableStatistics
 
 SIDE_NAMES = {TRUE: "true", PRED: "predicted"}
 
 
-def label_notes(table: TableStatistics, policy: Policy) -> list[str]:
-    return _notes(table, policy, [PRED, TRUE])
+def label_notes(table: TableStatistics, spec: SummarySpec) -> list[str]:
+    return _notes(table, spec, [PRED, TRUE])
 
 
-def feature_notes(table: TableStatistics, policy: Policy) -> list[str]:
-    return _notes(table, policy, [PRED])
+def feature_notes(table: TableStatistics, spec: SummarySpec) -> list[str]:
+    return _notes(table, spec, [PRED])
 
 
 def warn_of_measurements(tables: Iterable[TableStatistics]) -> None:
@@ -29,8 +29,13 @@ def warn_of_measurements(tables: Iterable[TableStatistics]) -> None:
         warn(note)
 
 
-def _notes(table: TableStatistics, policy: Policy, sides: list[str]) -> list[str]:
-    tally, notes = table.tally, []
+def _notes(table: TableStatistics, spec: SummarySpec, sides: list[str]) -> list[str]:
+    tally, policy, notes = table.tally, spec.policy, []
+    if tally.pred_unmatched and len(spec.pred) > 1:
+        notes.append(
+            f"{tally.pred_unmatched:,} rows have no label in this labeling, so it may be scored "
+            "on other rows than the labelings beside it."
+        )
     noise = {PRED: (tally.pred_noise, policy.noise), TRUE: (tally.true_noise, policy.true_noise)}
     for side in sides:
         rows, treatment = noise[side]

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 from streameval.errors import suggestion
 from streameval.results.ranking import leaders
 from streameval.results.result import ACCOUNT, Result
 from streameval.scores.table import canonical
+from streameval.statistics.table_statistics import Key
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -21,6 +22,9 @@ class Results(Mapping[str, Result]):
     passes: int = 1
     unmatched_true: int | None = None
     _run: dict[str, Any] = field(default_factory=dict)  # How it was made, for the HTML page.
+    _by: tuple[str, ...] = ()
+    _slices: Mapping[Key, Self] = field(default_factory=dict)
+    _key: Key | None = None  # The values of the `_by` columns, if this is itself a slice.
 
     def __getitem__(self, pred: str) -> Result:
         if pred not in self._results:
@@ -51,4 +55,12 @@ class Results(Mapping[str, Result]):
     @property
     def _title(self) -> str | None:
         """Which rows these are, if they are not all of them."""
-        return None
+        if self._key is None:
+            return None
+        return ", ".join(f"{name}={value!r}" for name, value in self._by_values.items())
+
+    @property
+    def _by_values(self) -> dict[str, Any]:
+        """The values that this slice has, in a form that JSON can hold."""
+        values = (value.hex() if isinstance(value, bytes) else value for value in self._key or ())
+        return dict(zip(self._by, values, strict=False))

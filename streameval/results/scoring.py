@@ -10,9 +10,11 @@ from streameval.results.notes import feature_notes, label_notes
 from streameval.results.result import Result
 from streameval.scores.score import Score
 from streameval.scores.table import Definition, Needs, Settings, choose_scores
-from streameval.statistics.labeling import LabelingStatistics, labelings_in
-from streameval.statistics.marginals import Depth
-from streameval.statistics.summary import Excluded, Summary, SummarySpec
+from streameval.statistics.labeling import LabelingStatistics
+from streameval.statistics.marginals import Depth, Reduction
+from streameval.statistics.matching_cells import matching_cells
+from streameval.statistics.policy import Policy
+from streameval.statistics.summary import Excluded, SummarySpec
 
 _READ_ONCE = "It needs a second read, and this input can be read only once."
 
@@ -41,11 +43,9 @@ class Scoring:
     def needs(self, needs: Needs) -> bool:
         return any(definition.needs is needs for definition in self.definitions)
 
-    @property
-    def depth(self) -> Depth:
-        if self.details:
-            return Depth.DETAILS
-        return Depth.PARTS if self.needs(Needs.PARTS) else Depth.SIZES
+    def reduction(self, policy: Policy) -> Reduction:
+        depth = Depth.PARTS if self.needs(Needs.PARTS) else Depth.SIZES
+        return Reduction(policy, Depth.DETAILS if self.details else depth, self.needs(Needs.CELLS))
 
 
 def build_result(
@@ -53,41 +53,40 @@ def build_result(
 ) -> Result:
     tally = found.table.tally
     notes = {
-        True: label_notes(found.table, spec.policy),
-        False: feature_notes(found.table, spec.policy),
+        True: label_notes(found.table, spec),
+        False: feature_notes(found.table, spec),
     }
     scores = {
         definition.name: _with_notes(
-            _score(definition, scoring.settings, found), notes[definition.needs.truth]
+            _score(definition, scoring.settings, spec.policy, found), notes[definition.needs.truth]
         )
         for definition in scoring.definitions
     }
     clustered = tally.scored - tally.pred_singletons
+    with_features = found.clustering.centroids.rows if found.clustering else 0
     return Result(
         scores,
         rows=tally.scored,
         n_clusters=found.table.profile.pred.sizes.count,
         missing=tally.missing + excluded.missing_keys,
         dropped_noise=tally.dropped_noise,
-        unmatched=excluded.unmatched_pred,
+        unmatched=tally.unmatched + excluded.unmatched_pred,
         late=excluded.late,
-        missing_features=clustered - found.clustering.centroids.rows if found.clustering else 0,
+        missing_features=clustered - with_features if spec.features else 0,
         noise_share=tally.pred_noise / tally.labelled if tally.labelled else 0.0,
         _details=Details.of(found, spec.true is not None) if scoring.details else None,
     )
 
 
-def results_of(summary: Summary, scoring: Scoring) -> dict[str, Result]:
-    """The result of each predicted column of a summary in memory."""
-    return {
-        pred: build_result(found, summary.spec, scoring, summary.excluded)
-        for pred, found in labelings_in(summary, scoring.depth).items()
-    }
-
-
-def _score(definition: Definition, settings: Settings, found: LabelingStatistics) -> Score:
+def _score(
+    definition: Definition, settings: Settings, policy: Policy, found: LabelingStatistics
+) -> Score:
     if not found.table.tally.scored:
         return Score(None, note="There are no rows to score.")
+    if definition.needs is Needs.CELLS:
+        listed = found.table.cells
+        cells = matching_cells(listed.parts[0], policy) if listed and listed.parts else None
+        return definition.score(found.table.tally.scored, settings, cells)
     if definition.needs.truth:
         return definition.score(found.table.tally.scored, settings, found.table.profile)
     if obstacle := found.why_no_feature_scores():

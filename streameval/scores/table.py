@@ -12,6 +12,7 @@ from streameval.errors import InputError, check_choice, suggestion
 from streameval.scores import feature_scores as feature
 from streameval.scores import information_scores as information
 from streameval.scores import pair_scores as pair
+from streameval.scores.assignment import matched_accuracy
 from streameval.scores.logarithms import PRECISE
 from streameval.scores.score import Degenerate, Score
 
@@ -19,13 +20,14 @@ from streameval.scores.score import Degenerate, Score
 class Needs(Enum):
     SIZES = "the sizes of cells and clusters"
     PARTS = "each cluster's cells"
+    CELLS = "the whole table"
     MOMENTS = "each cluster's moments"
     SCATTER = "each row's distance from its centroid"
     PAIRS = "the distances between rows"
 
     @property
     def truth(self) -> bool:
-        return self in (Needs.SIZES, Needs.PARTS)
+        return self in (Needs.SIZES, Needs.PARTS, Needs.CELLS)
 
     @property
     def one_pass(self) -> bool:
@@ -128,6 +130,9 @@ SCORES = {definition.name: definition for definition in (
              "The harmonic mean of B-cubed precision and recall.", default=False),
     _declare(pair.purity, _PARTS, _UNIT,
              "The share of rows in their cluster's main class. Singletons score 1.", default=False),
+    _declare(matched_accuracy, Needs.CELLS, _UNIT,
+             "The share of rows that the best one-to-one matching of clusters to classes gets.",
+             default=False),
     _declare(information.variation_of_information, _SIZES, _POSITIVE,
              "The information lost and gained between the labelings, in nats; 0 is identical.",
              higher_is_better=False, default=False),
@@ -147,6 +152,7 @@ ALIASES = {
     "ami": "adjusted_mutual_info",
     "fmi": "fowlkes_mallows",
     "vi": "variation_of_information",
+    "acc": "matched_accuracy",
     "ch": "calinski_harabasz",
     "db": "davies_bouldin",
     "dbi": "davies_bouldin",

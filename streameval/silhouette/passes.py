@@ -44,7 +44,7 @@ class _SumDirections:
         points, residuals = directions(batch.features)
         left_out = self.spec.policy.left_out(batch, self.spec.true_column)
         for pred, own in moments.items():
-            own.add([batch.labels[pred]], points, batch.origin, left_out, residuals)
+            own.add([batch.labels[pred]], points, batch.origin, left_out, residuals, batch.counts)
 
 
 @dataclass

@@ -63,12 +63,17 @@ class Clustering:
     @classmethod
     def by_group(
         cls, moments: ClusterMoments, policy: Policy, statistic: Statistic
-    ) -> Iterator[tuple[tuple[Label, ...], Clustering]]:
-        """Each group's clustering. Its membership holds only for the rows of that group."""
+    ) -> Iterator[tuple[tuple[Label, ...], Clustering, Array]]:
+        """Each group's clustering, and the places of its clusters among ``moments.clusters()``.
+
+        Its membership holds only for the rows of that group.
+        """
         keys, centroids = moments.clusters()
-        for key, rows in keys.split(groups_in(keys)):
+        kept = policy.fates(keys.labels[PRED], true=False) == KEPT
+        for key, places in keys.split(groups_in(keys)):
+            rows = places[kept[places]]
             labels = keys.labels[PRED].take(rows)
-            yield key, cls._kept(labels, take_clusters(centroids, rows), policy, statistic)
+            yield key, cls._kept(labels, take_clusters(centroids, rows), policy, statistic), rows
 
     @classmethod
     def _kept(

@@ -59,6 +59,10 @@ class ContingencyTable:
     def hashed_cells(self) -> int:
         return 0 if self._pairs is None else len(self._pairs)
 
+    @property
+    def groups(self) -> int:
+        return self._true.prefixes
+
     def check(self, kinds: Kinds, rows: int) -> Kinds:
         """Raise if such rows cannot be added. Return the kinds that the table would then hold."""
         if self.rows + rows >= 2**63:
@@ -70,6 +74,10 @@ class ContingencyTable:
 
     def check_merge(self, other: ContingencyTable) -> None:
         self.check(other.kinds, other.rows)
+        if self.groups + other.groups > limits().slices:
+            names = list(self.kinds)[:-2]
+            keys = [dict(zip(names, each._true.labels, strict=False)) for each in (self, other)]
+            check_group_count(len(Rows.concat([Rows(each) for each in keys]).combined()))
 
     def add(self, columns: Mapping[str, LabelColumn], counts: Array | None = None) -> None:
         *keys, pred = (columns[name] for name in self.kinds)
@@ -136,6 +144,14 @@ class ContingencyTable:
             shape = (height + height // 4, width + width // 8) if dense else (0,)
             self._counts = np.zeros(shape, np.int64)
             self._add_coded(*coded)
+
+
+def check_group_count(count: float) -> None:
+    if count > limits().slices:
+        raise InputError(
+            f"by gives more than {limits().slices:,} slices, which is the limit. "
+            "Slice by a column with fewer values."
+        )
 
 
 def exact_sum(counts: Array) -> int:

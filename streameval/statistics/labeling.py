@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import TypeAlias
 
+from streameval.data.labels import Label
 from streameval.kernels.compile import Array
 from streameval.scores.score import Score
 from streameval.statistics.clustering import Clustering
-from streameval.statistics.marginals import Depth, reduce_table
-from streameval.statistics.summary import Kind, Summary
-from streameval.statistics.table_statistics import TableStatistics
+from streameval.statistics.marginals import Reduction, reduce_table
+from streameval.statistics.summary import Kind, Statistic, Summary
+from streameval.statistics.table_statistics import Key, TableStatistics, TableTotals
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +36,9 @@ class LabelingStatistics:
         return None
 
 
+Labelings: TypeAlias = dict[str, LabelingStatistics]
+
+
 def clustering_in(summary: Summary, pred: str) -> Clustering | None:
     spec, moments = summary.spec, summary.cluster_moments(pred)
     if moments is None:
@@ -39,12 +46,42 @@ def clustering_in(summary: Summary, pred: str) -> Clustering | None:
     return Clustering.of(moments, spec.policy, spec.statistic(Kind.MOMENTS, pred))
 
 
-def labelings_in(summary: Summary, depth: Depth) -> dict[str, LabelingStatistics]:
-    """The statistics of each predicted column, from a summary that holds its tables."""
+def totals_in(summary: Summary, reduction: Reduction) -> dict[Statistic, TableTotals]:
+    """Reduce the tables of a summary that holds them."""
+    return {
+        each: reduce_table(table.cells(), reduction.of_groups() if each.group else reduction)[0]
+        for each, table in summary.tables.items()
+    }
+
+
+def labelings_in(summary: Summary, totals: Mapping[Statistic, TableTotals]) -> Labelings:
+    """The statistics of each predicted column, over all rows."""
     return {
         pred: LabelingStatistics(
-            reduce_table(summary.table(pred).cells(), summary.spec.policy, depth)[0].whole(),
-            clustering_in(summary, pred),
+            totals[summary.spec.statistic(Kind.TABLE, pred)].whole(), clustering_in(summary, pred)
         )
         for pred in summary.spec.pred
     }
+
+
+def slices_in(
+    summary: Summary,
+    totals: Mapping[Statistic, TableTotals],
+    scatters: Mapping[str, Array] | None = None,
+) -> dict[Key, Labelings]:
+    """The same for each slice, in the order of their values, with the null last."""
+    spec = summary.spec
+    found: dict[Key, Labelings] = defaultdict(dict)
+    for pred in spec.pred if spec.by else ():
+        clusters: dict[Key, tuple[Clustering, Array | None]] = {}
+        if (moments := summary.cluster_moments(pred, spec.by)) is not None:
+            statistic = spec.statistic(Kind.MOMENTS, pred, spec.by)
+            for key, clustering, places in Clustering.by_group(moments, spec.policy, statistic):
+                clusters[key] = clustering, scatters[pred][places] if scatters else None
+        for key, table in totals[spec.statistic(Kind.TABLE, pred, spec.by)].by_group():
+            found[key][pred] = LabelingStatistics(table, *clusters.get(key, ()))
+    return {key: found[key] for key in sorted(found, key=lambda key: list(map(_sort_key, key)))}
+
+
+def _sort_key(label: Label) -> tuple[int, Label]:
+    return (int, str, bytes, type(None)).index(type(label)), label

@@ -6,6 +6,7 @@ in memory and one that is spread over a cluster both go through them, and so giv
 
 from __future__ import annotations
 
+from dataclasses import dataclass, replace
 from enum import IntEnum
 
 import numpy as np
@@ -14,21 +15,39 @@ from streameval.data.labels import Labels, missing_label
 from streameval.data.rows import Rows, sum_by
 from streameval.kernels.compile import Array, frozen
 from streameval.kernels.counting import largest_per_group
+from streameval.kernels.packing import FRACTION
+from streameval.limits import limits
+from streameval.statistics.bounded_rows import BoundedRows
 from streameval.statistics.breakdown import LABEL, PART_NAMES, Breakdown, Shortlist
 from streameval.statistics.contingency import PRED, TRUE, groups_in
-from streameval.statistics.policy import DROPPED_MISSING, DROPPED_NOISE, KEPT, SINGLETON, Policy
+from streameval.statistics.policy import (
+    DROPPED_MISSING,
+    DROPPED_NOISE,
+    KEPT,
+    SINGLETON,
+    UNMATCHED,
+    Policy,
+)
 from streameval.statistics.spellings import Spellings
-from streameval.statistics.table_statistics import Measure, TableTotals, Tally, TotalsBuilder
+from streameval.statistics.table_statistics import (
+    Listed,
+    Measure,
+    TableTotals,
+    Tally,
+    TotalsBuilder,
+)
 
 SIDES = {TRUE: PRED, PRED: TRUE}  # Each with its opposite.
 # A cell, seen from one side, is a *part* of a cluster. It has the cluster's LABEL and, as far as
 # the depth needs them, its own size and its label on the other side.
 _SIZE, _OTHER = "size", "other"
+_FEW_CLUSTERS = 4096
 _TALLIED_AS = {
     KEPT: "scored",
     SINGLETON: "scored",
     DROPPED_NOISE: "dropped_noise",
     DROPPED_MISSING: "missing",
+    UNMATCHED: "unmatched",
 }
 _FIELD_OF_FATE = np.array([Tally._fields.index(_TALLIED_AS[fate]) for fate in sorted(_TALLIED_AS)])
 
@@ -41,16 +60,30 @@ class Depth(IntEnum):
     DETAILS = 2
 
 
-def reduce_table(cells: Rows, policy: Policy, depth: Depth) -> tuple[TableTotals, Rows | None]:
+@dataclass(frozen=True)
+class Reduction:
+    """How a table is reduced, and what is kept of it beside the totals."""
+
+    policy: Policy
+    depth: Depth = Depth.SIZES
+    keep_cells: bool = False
+
+    def of_groups(self) -> Reduction:
+        """Clusters are listed for all rows, and not for each group."""
+        return replace(self, depth=min(self.depth, Depth.PARTS))
+
+
+def reduce_table(cells: Rows, reduction: Reduction) -> tuple[TableTotals, Rows | None]:
     """The totals of a whole table and, at the depth of details, its predicted clusters."""
-    totals, parts = reduce_cells(cells, policy, depth)
-    of_classes, _ = reduce_clusters(parts[TRUE], TRUE, depth)
-    of_clusters, clusters = reduce_clusters(parts[PRED], PRED, depth)
+    totals, parts = reduce_cells(cells, reduction)
+    of_classes, _ = reduce_clusters(parts[TRUE], TRUE, reduction.depth)
+    of_clusters, clusters = reduce_clusters(parts[PRED], PRED, reduction.depth)
     return totals + of_classes + of_clusters, clusters
 
 
-def reduce_cells(cells: Rows, policy: Policy, depth: Depth) -> tuple[TableTotals, dict[str, Rows]]:
+def reduce_cells(cells: Rows, reduction: Reduction) -> tuple[TableTotals, dict[str, Rows]]:
     """Apply the policy to distinct cells, and list them as parts of each side's clusters."""
+    policy, depth = reduction.policy, reduction.depth
     sizes, totals = cells.weights, TotalsBuilder(cells)
     fates = {side: policy.fates(cells.labels[side], true=side == TRUE) for side in SIDES}
     fate = np.maximum(*fates.values())
@@ -64,7 +97,16 @@ def reduce_cells(cells: Rows, policy: Policy, depth: Depth) -> tuple[TableTotals
     whole = cells if kept is None else cells.take(kept)
     totals.add(Measure.CELLS, sizes if kept is None else sizes[kept], rows=kept)
     parts = {side: _as_parts(whole, side, whole.weights) for side in SIDES}
+    lists = {}
+    if reduction.keep_cells:
+        scored = cells if all_kept else cells.take(np.flatnonzero(fate <= SINGLETON))
+        lists[Listed.CELLS] = BoundedRows.of(scored, limits().matched_cells)
     if not all_kept:
+        lacking = (fates[PRED] == UNMATCHED) & (fates[TRUE] != UNMATCHED)
+        totals.count("pred_unmatched", sizes, np.flatnonzero(lacking))
+        unlabelled = np.flatnonzero((fates[TRUE] == DROPPED_MISSING) & (fates[PRED] == KEPT))
+        totals.count("unlabelled", sizes, unlabelled)
+        lists[Listed.UNLABELLED_CLUSTERS] = few_clusters(cells.labels[PRED].take(unlabelled))
         # Each row of such a cell is a cell of its own, and a cluster of its own on one side.
         loose = fate == SINGLETON
         totals.add(Measure.CELLS, 1, sizes[loose], np.flatnonzero(loose))
@@ -78,7 +120,11 @@ def reduce_cells(cells: Rows, policy: Policy, depth: Depth) -> tuple[TableTotals
             parts[side] = Rows.concat([parts[side], _as_single_rows(joined, side)])
     breakdown = _largest_cells(cells, whole) if depth == Depth.DETAILS else Breakdown()
     trimmed = {side: _as_deep_as(depth, rows) for side, rows in parts.items()}
-    return TableTotals(totals.parts(), breakdown), trimmed
+    return TableTotals(totals.parts(), breakdown, lists=lists), trimmed
+
+
+def few_clusters(labels: Labels) -> BoundedRows:
+    return BoundedRows.of(Rows({PRED: labels}).combined(), _FEW_CLUSTERS)
 
 
 def _as_parts(cells: Rows, side: str, sizes: Array) -> Rows:
@@ -94,10 +140,11 @@ def _as_single_rows(cells: Rows, side: str) -> Rows:
 
 
 def _largest_cells(cells: Rows, kept: Rows) -> Breakdown:
+    # The only fractions here are the marks of a join, which are never listed.
     return Breakdown(
         cells=Shortlist.of(Rows(kept.labels, arrays={"size": kept.weights}), "size"),
-        true_variety=cells.labels[TRUE].variety(),
-        pred_variety=cells.labels[PRED].variety(),
+        true_variety=cells.labels[TRUE].variety() - {FRACTION},
+        pred_variety=cells.labels[PRED].variety() - {FRACTION},
     )
 
 
@@ -149,7 +196,10 @@ def reduce_clusters(parts: Rows, side: str, depth: Depth) -> tuple[TableTotals, 
     found = totals.parts()
     if depth >= Depth.PARTS:  # Squares from several tasks may pass 2^63 together.
         found = tuple(Rows(each.labels, each.weights.astype(object)) for each in found)
-    return TableTotals(found, breakdown, spellings), clusters
+    lists = {}
+    if side == PRED and not groups:
+        lists[Listed.CLUSTERS] = few_clusters(parts.labels[LABEL].take(firsts[: _FEW_CLUSTERS + 1]))
+    return TableTotals(found, breakdown, spellings, lists), clusters
 
 
 def _listed(parts: Rows, firsts: Array, sizes: Array, pairs: Array, largest: Array) -> Rows:

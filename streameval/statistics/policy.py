@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -14,9 +15,13 @@ from streameval.data.labels import Labels, missing_label
 from streameval.data.raw import BadColumnError
 from streameval.errors import InputError, check_choice
 from streameval.kernels.compile import Array
+from streameval.kernels.packing import FRACTION
 
 # What becomes of a row, judged by one of its labels. Of its two fates, the greater one applies.
-KEPT, SINGLETON, DROPPED_NOISE, DROPPED_MISSING = range(4)
+KEPT, SINGLETON, DROPPED_NOISE, DROPPED_MISSING, UNMATCHED = range(5)
+# The labels that a join gives to rows without a match. No user's label is such a float.
+NO_MATCH, NO_KEY, ALONE = math.inf, -math.inf, math.nan
+_JOIN_FATES = [(NO_MATCH, UNMATCHED), (NO_KEY, DROPPED_MISSING), (ALONE, SINGLETON)]
 _NOISE_FATES = {"cluster": KEPT, "drop": DROPPED_NOISE, "singletons": SINGLETON}
 _MISSING_FATES = {"error": DROPPED_MISSING, "drop": DROPPED_MISSING, "singletons": SINGLETON}
 
@@ -59,13 +64,25 @@ class Policy:
         if noise_fate := _NOISE_FATES[self.true_noise if true else self.noise]:
             fates[self.noise_rows(labels)] = noise_fate
         if len(labels.words):
-            fates[labels.find(missing_label())] = _MISSING_FATES[self.missing]
+            special = np.flatnonzero((labels.keys >> 4 & 15) >= FRACTION)  # By their tags.
+            if len(special):
+                rare = labels.take(special)
+                fates[special[rare.find(missing_label())]] = _MISSING_FATES[self.missing]
+                for label, fate in _join_labels():
+                    fates[special[rare.find(label)]] = fate
         return fates
 
     def left_out(self, batch: Batch, true: str | None) -> Array | None:
         """The rows that no feature score counts, whatever their predicted label."""
-        if true is None or (self.missing != "drop" and self.true_noise != "drop"):
-            return batch.incomplete
-        column = batch.labels[true]
-        dropped = column.spread(self.fates(column.labels, true=True)) > SINGLETON
-        return dropped if batch.incomplete is None else dropped | batch.incomplete
+        masks = [] if batch.incomplete is None else [batch.incomplete]
+        if batch.counts is not None and not batch.counts.all():
+            masks.append(batch.counts == 0)
+        if true is not None and (self.missing != "error" or self.true_noise == "drop"):
+            column = batch.labels[true]
+            masks.append(column.spread(self.fates(column.labels, true=True)) > SINGLETON)
+        return np.logical_or.reduce(masks) if masks else None
+
+
+@cache
+def _join_labels() -> list[tuple[Labels, int]]:
+    return [(Labels.of([label]), fate) for label, fate in _JOIN_FATES]

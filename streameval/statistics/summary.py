@@ -71,12 +71,21 @@ class SummarySpec:
     true: str | None
     features: tuple[str, ...]
     policy: Policy
+    by: tuple[str, ...] = ()
+    normalize: bool = False
     # The true column's name in the batches, where a join had to rename it.
     true_alias: str | None = field(default=None, compare=False)
 
     @classmethod
     def of(cls, selection: Selection, policy: Policy) -> SummarySpec:
-        return cls(selection.pred, selection.true, selection.features, policy)
+        return cls(
+            selection.pred,
+            selection.true,
+            selection.features,
+            policy,
+            selection.by,
+            selection.normalize,
+        )
 
     @property
     def true_column(self) -> str | None:
@@ -87,11 +96,17 @@ class SummarySpec:
 
     def statistics(self) -> list[Statistic]:
         kinds = [Kind.TABLE, Kind.MOMENTS] if self.features else [Kind.TABLE]
-        return [self.statistic(kind, pred) for kind in kinds for pred in self.pred]
+        return self.statistics_of(kinds)
+
+    def statistics_of(self, kinds: Iterable[Kind]) -> list[Statistic]:
+        """These kinds for every predicted column, of all rows and of each slice."""
+        groups = dict.fromkeys([(), self.by])
+        return [self.statistic(k, pred, by) for k in kinds for by in groups for pred in self.pred]
 
     def options(self) -> dict[str, Any]:
         columns = {"pred": list(self.pred), "true": self.true, "features": list(self.features)}
-        return columns | asdict(self.policy)
+        optional = {"by": list(self.by), "normalize": self.normalize}
+        return columns | asdict(self.policy) | {k: v for k, v in optional.items() if v}
 
     def differences(self, other: SummarySpec) -> str:
         ours, theirs = self.options(), other.options()
@@ -166,7 +181,7 @@ class Summary:
             for moments, clusters in keys.items():
                 moments.check(clusters, features.shape[1], batch.origin)
             for moments, clusters in keys.items():
-                moments.add(clusters, features, batch.origin, left_out)
+                moments.add(clusters, features, batch.origin, left_out, counts=batch.counts)
         for table, columns in cells.items():
             table.kinds = kinds[table]
             if count:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from enum import IntEnum
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from enum import Enum, IntEnum
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -14,28 +14,41 @@ from streameval.data.labels import Label, Labels
 from streameval.data.rows import Rows, sum_by
 from streameval.kernels.compile import Array
 from streameval.scores.profile import Histogram, Profile, Side
+from streameval.statistics.bounded_rows import BoundedRows
 from streameval.statistics.breakdown import Breakdown
 from streameval.statistics.contingency import PRED, TRUE, groups_in
 from streameval.statistics.spellings import Spellings
 
+Key: TypeAlias = tuple[Label, ...]  # The values that a group has in its columns.
+
 
 class Tally(NamedTuple):
-    """Counts of rows. The first three add up to all that were counted."""
+    """Counts of rows. The first four add up to all that were counted."""
 
     scored: int = 0
     missing: int = 0
     dropped_noise: int = 0
+    unmatched: int = 0
     true_noise: int = 0
     pred_noise: int = 0
     noise_lookalikes: int = 0
     pred_singletons: int = 0
+    pred_unmatched: int = 0  # Of the unmatched rows, those that only this labeling lacks.
+    unlabelled: int = 0  # Rows that were left out only because they have no true label.
 
     @property
     def labelled(self) -> int:
         return self.scored + self.dropped_noise
 
+    @property
+    def counted(self) -> int:
+        return sum(self[:_FATES])
+
 
 _FATES = Tally._fields.index("true_noise")
+
+
+_NO_BREAKDOWN = Breakdown()
 
 
 class Measure(IntEnum):
@@ -56,14 +69,26 @@ class Measure(IntEnum):
         return list(cls)[first : first + 3]
 
 
+class Listed(Enum):
+    """The rows of labels that may be kept beside the totals, while they are few."""
+
+    CELLS = "the scored cells"
+    CLUSTERS = "the predicted clusters"
+    UNLABELLED_CLUSTERS = "the predicted clusters of rows without a true label"
+    SAMPLED_CLUSTERS = "the sizes of the predicted clusters that a sample of truth reaches"
+
+
 @dataclass(frozen=True, eq=False)
 class TableStatistics:
     """Of all rows, or of one group of them."""
 
     tally: Tally = field(default_factory=Tally)
     profile: Profile = field(default_factory=Profile)
-    breakdown: Breakdown = field(default_factory=Breakdown)
+    breakdown: Breakdown = _NO_BREAKDOWN
     spellings: dict[str, Spellings] = field(default_factory=dict)  # By side.
+    cells: BoundedRows | None = None  # The scored cells, if they were asked for.
+    # Whether no unlabelled row is in a cluster with labelled ones, if that is known.
+    unlabelled_apart: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,21 +100,20 @@ class TableTotals:
     """
 
     parts: tuple[Rows, ...] = ()
-    breakdown: Breakdown = field(default_factory=Breakdown)
+    breakdown: Breakdown = _NO_BREAKDOWN
     spellings: dict[str, Spellings] = field(default_factory=dict)
+    lists: dict[Listed, BoundedRows] = field(default_factory=dict)
 
     def __add__(self, other: TableTotals) -> TableTotals:
         parts = self.parts + other.parts
         # Adding up only when the backlog has doubled keeps the work linear.
         if len(parts) > 8 and sum(map(len, parts)) > 2 * len(parts[0]):
             parts = (Rows.concat(parts).combined(),)
-        spellings = self.spellings | other.spellings
-        for side in self.spellings.keys() & other.spellings.keys():
-            spellings[side] = self.spellings[side] + other.spellings[side]
-        return TableTotals(parts, self.breakdown + other.breakdown, spellings)
+        spellings, lists = _added(self.spellings, other.spellings), _added(self.lists, other.lists)
+        return TableTotals(parts, self.breakdown + other.breakdown, spellings, lists)
 
     def __sizeof__(self) -> int:
-        return sum(part.__sizeof__() for part in self.parts)
+        return sum(part.__sizeof__() for part in (*self.parts, *self.lists.values()))
 
     @property
     def rows(self) -> int:
@@ -114,9 +138,16 @@ class TableTotals:
     def whole(self) -> TableStatistics:
         """The statistics of a table that has no groups."""
         _, found = next(self.by_group(), ((), TableStatistics()))
-        return TableStatistics(found.tally, found.profile, self.breakdown, self.spellings)
+        clusters = (self.listed(name) for name in (Listed.CLUSTERS, Listed.UNLABELLED_CLUSTERS))
+        apart = _are_disjoint(*clusters)
+        return replace(
+            found, breakdown=self.breakdown, spellings=self.spellings, unlabelled_apart=apart
+        )
 
-    def by_group(self) -> Iterator[tuple[tuple[Label, ...], TableStatistics]]:
+    def listed(self, name: Listed) -> BoundedRows:
+        return self.lists.get(name, BoundedRows()).settled()
+
+    def by_group(self) -> Iterator[tuple[Key, TableStatistics]]:
         if not sum(map(len, self.parts)):
             return
         rows = Rows.concat(self.parts).combined()
@@ -127,12 +158,32 @@ class TableTotals:
         bounds = runs[order].searchsorted(np.arange(len(firsts) * len(Measure) + 1)).tolist()
         indices, totals = rows.labels["index"].keys[order], rows.weights[order]
         keys = rows.select(names).take(firsts).to_tuples() if names else [()]
+        cells = self._cells_by_group(names)
         for code, key in enumerate(keys):
             edges = bounds[code * len(Measure) : (code + 1) * len(Measure) + 1]
-            yield key, _read_group(indices, totals, edges)
+            yield key, TableStatistics(*_read_group(indices, totals, edges), cells=cells(key))
+
+    def _cells_by_group(self, names: list[str]) -> Callable[[Key], BoundedRows | None]:
+        listed = self.listed(Listed.CELLS)
+        if not names or not listed.parts:
+            return lambda _: listed if Listed.CELLS in self.lists else None
+        (cells,) = listed.parts
+        found = {key: BoundedRows.of(cells.take(at), listed.most) for key, at in cells.split(names)}
+        return found.get
 
 
-def _read_group(indices: Array, totals: Array, edges: list[int]) -> TableStatistics:
+def _added(left: dict[Any, Any], right: dict[Any, Any]) -> dict[Any, Any]:
+    return left | right | {key: left[key] + right[key] for key in left.keys() & right.keys()}
+
+
+def _are_disjoint(left: BoundedRows, right: BoundedRows) -> bool:
+    if left.overflowed or right.overflowed:
+        return False
+    parts = left.parts + right.parts
+    return len(parts) < 2 or len(Rows.concat(parts).combined()) == sum(map(len, parts))
+
+
+def _read_group(indices: Array, totals: Array, edges: list[int]) -> tuple[Tally, Profile]:
     def histogram(measure: int) -> Histogram:
         run = slice(edges[measure], edges[measure + 1])
         return Histogram(indices[run], totals[run].astype(np.int64, copy=False))
@@ -148,9 +199,7 @@ def _read_group(indices: Array, totals: Array, edges: list[int]) -> TableStatist
 
     counts = by_index(Measure.TALLY)
     tally = Tally(*[counts.get(index, 0) for index in range(len(Tally._fields))])
-    return TableStatistics(
-        tally, Profile(histogram(Measure.CELLS), side(*_TRUE_SIDE), side(*_PRED_SIDE))
-    )
+    return tally, Profile(histogram(Measure.CELLS), side(*_TRUE_SIDE), side(*_PRED_SIDE))
 
 
 _TRUE_SIDE, _PRED_SIDE = Measure.of_side(TRUE), Measure.of_side(PRED)

@@ -62,8 +62,8 @@ def test_other_files_are_refused(tmp_path):
 
 def test_a_newer_format_is_refused_as_such(saved):
     path = saved[1]
-    path.write_bytes(path.read_bytes().replace(b'"version": 1', b'"version": 2'))
-    with pytest.raises(se.InputError, match=r"table\.state has format version 2, newer"):
+    path.write_bytes(path.read_bytes().replace(b'"version": 2', b'"version": 3'))
+    with pytest.raises(se.InputError, match=r"table\.state has format version 3, newer"):
         se.load(path)
 
 

@@ -1,0 +1,75 @@
+"""A report for each value of the ``by`` columns."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+from streameval.errors import some_of
+from streameval.results.results import Results
+from streameval.statistics.table_statistics import Key
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_Report = TypeVar("_Report", bound=Results)
+
+
+class Slices(Mapping[Any, _Report], Generic[_Report]):
+    """Reports by the value of the ``by`` column, or by a tuple of values if there are several.
+
+    ``None`` is the key of the rows that have no value. Without ``by`` the mapping is empty.
+    """
+
+    def __init__(self, by: tuple[str, ...], reports: Mapping[Key, _Report]) -> None:
+        self._by, self._reports = by, reports
+
+    def __getitem__(self, key: Any) -> _Report:
+        whole = key if isinstance(key, tuple) else (key,)
+        if whole not in self._reports:
+            known = f"There are {some_of(self)}." if self._by else "Pass by= to get slices."
+            raise KeyError(f"There is no slice {key!r}. {known}")
+        return self._reports[whole]
+
+    def __iter__(self) -> Iterator[Any]:
+        return (key if len(key) > 1 else key[0] for key in self._reports)
+
+    def __len__(self) -> int:
+        return len(self._reports)
+
+    def __repr__(self) -> str:
+        return f"<{len(self):,} slices by {some_of(self._by) or 'nothing'}>"
+
+    def to_pandas(self) -> pd.DataFrame:
+        """All slices in one table.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each slice and predicted column, indexed by the ``by`` columns and ``pred``.
+            Its columns are ``rows`` and the scores, which are NaN where undefined.
+
+        Examples
+        --------
+        >>> import streameval as se
+        >>> data = {"p": [0, 0, 1, 1], "t": [0, 0, 0, 1], "day": [1, 1, 2, 2]}
+        >>> report = se.evaluate(data, pred="p", true="t", by="day", metrics="rand")
+        >>> report.slices.to_pandas()["rand"].tolist()
+        [1.0, 0.0]
+        """
+        import pandas as pd
+
+        found = [
+            ((*key, pred), result)
+            for key, report in self._reports.items()
+            for pred, result in report.items()
+        ]
+        values = [{name: score.value for name, score in result.items()} for _, result in found]
+        frame = pd.DataFrame(values, dtype=float)
+        frame.insert(0, "rows", [result.rows for _, result in found])
+        # As objects, large integers beside a null are not rounded to floats.
+        levels = [
+            pd.Index([key[level] for key, _ in found], dtype=object)
+            for level in range(len(self._by) + 1)
+        ]
+        return frame.set_axis(pd.MultiIndex.from_arrays(levels, names=[*self._by, "pred"]))

@@ -1,0 +1,82 @@
+"""The best one-to-one matching of clusters to classes."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streameval.kernels.compile import Array
+from streameval.limits import limits
+from streameval.scores.score import Degenerate
+
+
+class Cells(NamedTuple):
+    """A contingency table's occupied cells: codes from 0 for each side, and the counts."""
+
+    classes: Array
+    clusters: Array
+    counts: Array
+    rows: int
+    matched_apart: int = 0  # Rows that are alone on both sides, and so need no cell.
+
+
+def matched_accuracy(cells: Cells | None) -> float | Degenerate:
+    """The share of rows that the best one-to-one matching of clusters to classes gets right.
+
+    Papers call it clustering accuracy, or ACC (Xu, Liu and Gong 2003). One minus it is the
+    classification error of Meila and Heckerman (2001). ``None`` stands for a table past the limit.
+    """
+    if cells is None:
+        return Degenerate(f"The table has over {limits().matched_cells:,} cells, the limit.")
+    certain, (classes, clusters, counts) = _take_dominant(*cells[:3])
+    if len(counts) > limits().contested_cells:
+        return Degenerate(
+            f"Over {limits().contested_cells:,} cells compete for a match, which is the limit."
+        )
+    return (cells.matched_apart + certain + _best_matching(classes, clusters, counts)) / cells.rows
+
+
+def _take_dominant(classes: Array, clusters: Array, counts: Array) -> tuple[int, tuple[Array, ...]]:
+    """Match each cell that outweighs its two best rivals together, as some best matching does.
+
+    Return their rows, and the cells that still compete. A good clustering leaves few.
+    """
+    total = 0
+    while len(counts):
+        class_best, class_rival = _best_and_rival(classes, counts)
+        cluster_best, cluster_rival = _best_and_rival(clusters, counts)
+        chosen = class_best & cluster_best & (counts - class_rival >= cluster_rival)
+        total += int(counts[chosen].sum())
+        left = ~(np.isin(classes, classes[chosen]) | np.isin(clusters, clusters[chosen]))
+        classes, clusters, counts = classes[left], clusters[left], counts[left]
+        if left.mean() > 0.99:
+            break
+    return total, (classes, clusters, counts)
+
+
+def _best_and_rival(codes: Array, counts: Array) -> tuple[Array, Array]:
+    """Mark one largest cell of each code, and give each cell its code's largest other count."""
+    largest, rival = np.zeros((2, codes.max() + 1), np.int64)
+    np.maximum.at(largest, codes, counts)
+    tops = np.flatnonzero(counts == largest[codes])
+    top_of = np.empty_like(largest)
+    top_of[codes[tops]] = tops
+    best = top_of[codes] == np.arange(len(codes))
+    np.maximum.at(rival, codes[~best], counts[~best])
+    return best, rival[codes]
+
+
+def _best_matching(classes: Array, clusters: Array, counts: Array) -> int:
+    if not len(counts):
+        return 0
+    from scipy.sparse import csr_array, eye_array, hstack
+    from scipy.sparse.csgraph import min_weight_full_bipartite_matching
+
+    sides = (np.unique(codes, return_inverse=True)[1] for codes in (classes, clusters))
+    rows, columns = sorted(sides, key=np.max)
+    table = csr_array((counts, (rows, columns)))
+    # The solver matches every row, so each gets a column of its own that stands for no match.
+    weights = csr_array((counts + 1.0, (rows, columns)))
+    padded = hstack([weights, eye_array(table.shape[0])], "csr")
+    rows, columns = min_weight_full_bipartite_matching(padded, maximize=True)
+    real = columns < table.shape[1]
+    return int(table[rows[real], columns[real]].sum())
