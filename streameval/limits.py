@@ -36,6 +36,7 @@ class Limits:
     contested_cells: int = 1 << 18  # Of those, the ones that are left to the solver.
     slices: int = 200_000
     listed_clusters: int = 100_000
+    compared_labelings: int = 500  # In `agreement`, which counts a table for each pair of them.
 
     # Shuffles and joins.
     fan_out: int = 48

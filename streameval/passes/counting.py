@@ -87,7 +87,10 @@ class _CountSlices:
 
 
 def first_pass(scan: Scan, plan: Plan, folds: Mapping[Any, Fold] | None = None) -> FirstPass:
-    """Gather the plan's tables and moments, and run the other ``folds`` in the same read."""
+    """Gather the plan's tables and moments, and run the other ``folds`` in the same read.
+
+    Those see each batch first, so one of them can stop the pass before the tables grow.
+    """
     checks: dict[Any, Fold] = {
         "fingerprints": Fingerprints(scan.data.recomputed),
         "notices": Notices(),
@@ -123,7 +126,7 @@ def _count(scan: Scan, summarize: Summarize, folds: Mapping[Any, Fold]) -> First
                     "client. Score the data without saving its state."
                 ) from None
     summarize = replace(summarize, count=False)
-    folds = {"summary": summarize, **folds}
+    folds = {**folds, "summary": summarize}
     if plan.spec.by:  # No task holds a table that would tell how many slices there are.
         folds["slices"] = _CountSlices(plan.spec.by)
     scan, states, totals, clusters = count_partitioned(scan, plan, folds, summarize.check)
@@ -132,7 +135,7 @@ def _count(scan: Scan, summarize: Summarize, folds: Mapping[Any, Fold]) -> First
 
 def _count_in_one_place(scan: Scan, summarize: Summarize, folds: Mapping[Any, Fold]) -> FirstPass:
     with scan.stage("Counting") as meter:
-        states = scan.fold("summarize", meter, {"summary": summarize, **folds}, summarize.check)
+        states = scan.fold("summarize", meter, {**folds, "summary": summarize}, summarize.check)
     plan, summary = summarize.plan, states.pop("summary")
     totals, clusters = {}, {}
     for each, table in summary.tables.items():

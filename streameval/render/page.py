@@ -37,13 +37,13 @@ _TRENDS = (
 _FEWEST_FOR_K = 4
 
 
-class _Chart(NamedTuple):
+class Chart(NamedTuple):
     title: str
     source: str
 
 
 @cache
-def _templates() -> jinja2.Environment:
+def templates() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("streameval.render"),
         autoescape=True,
@@ -66,7 +66,7 @@ def _comparison(report: Results) -> dict[str, Any]:
 
 
 def notebook_table(report: Results) -> str:
-    return _templates().get_template("comparison.html").render(_comparison(report))
+    return templates().get_template("comparison.html").render(_comparison(report))
 
 
 def write_page(
@@ -79,7 +79,7 @@ def write_page(
     }
     made = {"streameval": __version__, "made": f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC"}
     page = (
-        _templates()
+        templates()
         .get_template("page.html")
         .render(
             _comparison(report),
@@ -98,7 +98,7 @@ def write_page(
     file.write(page.encode())
 
 
-def _draw(chart: Callable[..., Any], height: float, *arguments: Any) -> _Chart:
+def draw(chart: Callable[..., Any], height: float, *arguments: Any) -> Chart:
     from matplotlib import rc_context
     from matplotlib.figure import Figure
 
@@ -109,12 +109,12 @@ def _draw(chart: Callable[..., Any], height: float, *arguments: Any) -> _Chart:
         figure.savefig(
             image, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"])
         )
-    return _Chart(
+    return Chart(
         ax.get_title(), "data:image/svg+xml;base64," + base64.b64encode(image.getvalue()).decode()
     )
 
 
-def _overview(report: Results, names: list[str]) -> list[_Chart]:
+def _overview(report: Results, names: list[str]) -> list[Chart]:
     from streameval.render.axes import bar_height
     from streameval.render.score_charts import against_k, compare
 
@@ -122,19 +122,19 @@ def _overview(report: Results, names: list[str]) -> list[_Chart]:
         :4
     ]
     charts = [
-        _draw(compare, bar_height(len(report)), report, name) for name in charted if len(report) > 1
+        draw(compare, bar_height(len(report)), report, name) for name in charted if len(report) > 1
     ]
     if len({result.n_clusters for result in report.values()}) == len(report) >= _FEWEST_FOR_K:
         for_k = [name for name in ("silhouette", "calinski_harabasz", "inertia") if name in names]
-        charts += [_draw(against_k, 3.2, report, name) for name in for_k]
+        charts += [draw(against_k, 3.2, report, name) for name in for_k]
     return charts
 
 
-def _trends(windows: Sequence[Any]) -> list[_Chart]:
+def _trends(windows: Sequence[Any]) -> list[Chart]:
     from streameval.render.score_charts import over_time
 
     names = next(iter(windows[-1].values())) if windows else ()
-    return [_draw(over_time, 3.0, windows, name) for name in _TRENDS if name in names]
+    return [draw(over_time, 3.0, windows, name) for name in _TRENDS if name in names]
 
 
 def _section(result: Result) -> dict[str, Any]:
@@ -145,9 +145,9 @@ def _section(result: Result) -> dict[str, Any]:
     bars = bar_height(min(len(clusters), 30) * 3 // 4)
     charts = []
     if "true_class" in clusters and len(result._frame("cells")):
-        charts.append(_draw(cluster_charts.contingency, 4.6, result))
+        charts.append(draw(cluster_charts.contingency, 4.6, result))
     if "silhouette" in clusters:
-        charts.append(_draw(cluster_charts.silhouettes, bars, result))
+        charts.append(draw(cluster_charts.silhouettes, bars, result))
     if len(clusters):
-        charts.append(_draw(cluster_charts.sizes, bars if len(clusters) <= 30 else 3.2, result))
+        charts.append(draw(cluster_charts.sizes, bars if len(clusters) <= 30 else 3.2, result))
     return {"charts": charts, "tables": wording.worst_clusters(result)}

@@ -129,12 +129,12 @@ def as_csv(report: Results) -> str:
     for pred, result in report.items():
         for name, score in result.items():
             writer.writerow(
-                map(_inert, [pred, name, *(getattr(score, field) for field in _CSV_FIELDS)])
+                map(inert, [pred, name, *(getattr(score, field) for field in _CSV_FIELDS)])
             )
     return text.getvalue()
 
 
-def _inert(value: object) -> object:
+def inert(value: object) -> object:
     """A spreadsheet would run text that starts like a formula."""
     if not isinstance(value, str):
         return value
