@@ -156,7 +156,11 @@ class Timeline:
         report = self.judged() if thresholds.names else None
         alerts = thresholds.judge(report, self.idle_seconds)
         # A first window has nothing to drift from.
-        return [alert for alert in alerts if alert.note != _FIRST_WINDOW.note]
+        return [
+            replace(alert, window=report._title) if report and alert.pred else alert
+            for alert in alerts
+            if alert.note != _FIRST_WINDOW.note
+        ]
 
     def _starts(self) -> list[int]:
         windowing = self.config.windowing
