@@ -54,6 +54,8 @@ class Watcher:
         self._wanted = selection_for(wanted, config.windowing)
         self._refused: dict[str, tuple[str, float, Problem]] = {}
         self._warned: set[str] = set()
+        self._excluded: set[str] = set()
+        self._replacing = False
         self._check_settings(wanted, config)
         totals = ledger.read_totals()
         self.timeline = Timeline(wanted if totals is None else totals.total.spec, config)
@@ -93,6 +95,7 @@ class Watcher:
         for message in listing.warnings():
             self._warn_once(message)
         self._warned.update(listing.passed_over)
+        self._excluded = listing.excluded
         return [file for file in listing.files if file.name not in own and file.identity not in own]
 
     def count(self, files: Sequence[DataFile]) -> Round:
@@ -123,6 +126,9 @@ class Watcher:
 
     def _settle_vanished(self, vanished: list[str]) -> bool:
         """Returns whether the totals must be added up again."""
+        # A part that its table's log has removed is no longer data, whatever --on-delete says.
+        removed = self._excluded.intersection(vanished)
+        vanished = [name for name in vanished if name not in removed]
         if vanished and self._folder.on_delete is None:
             raise InputError(
                 f"Files that were counted are gone: {some_of(vanished, 3)}. Say what that means: "
@@ -134,11 +140,15 @@ class Watcher:
                 self._ledger.mark(name, gone=True)
             else:
                 self._ledger.forget(name)
-        return bool(vanished) and self._folder.on_delete == "forget"
+        for name in removed:
+            self._ledger.forget(name)
+        self._replacing = bool(removed)
+        return bool(removed) or (bool(vanished) and self._folder.on_delete == "forget")
 
     def _worth_trying(
         self, files: list[DataFile], problems: list[tuple[DataFile, Problem]]
     ) -> Iterator[DataFile]:
+        empty = []
         for file in files:
             stamp, when, problem = self._refused.get(file.name, ("", 0.0, Problem("")))
             lasting = not (problem.unfinished or problem.transient)
@@ -148,11 +158,20 @@ class Watcher:
                 found := attempt(self._settle_columns, file), Problem
             ):
                 problems.append((file, diagnosed(file, found)))
-            else:
+            elif self._settled:
                 yield file
+            else:
+                empty.append(file)
+        if self._settled:
+            yield from empty
 
     def _settle_columns(self, file: DataFile) -> None:
-        selection = select_in(file, self._folder.options.format_of(file), self._wanted)
+        """Expand the patterns by this file, unless it is empty and so may have any columns."""
+        format = self._folder.options.format_of(file)
+        with file.opened() as stream:
+            if format.outline(file, stream, self._wanted).is_empty:
+                return
+        selection = select_in(file, format, self._wanted)
         old = self.timeline
         self.timeline = Timeline(SummarySpec.of(selection, old.spec.policy), old.config)
         self.timeline.last_arrival, self._settled = old.last_arrival, True
@@ -194,7 +213,7 @@ class Watcher:
 
     def _late_before(self, file: DataFile) -> int:
         """Rows that were once in time stay so when their file is rewritten, or compacted."""
-        if self._folder.on_delete == "forget":
+        if self._folder.on_delete == "forget" or self._replacing:
             return NEVER
         entry = self._ledger.entries.get(file.identity)
         return self.timeline.horizon if entry is None or entry.gone else entry.late_before

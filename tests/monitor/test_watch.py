@@ -324,3 +324,31 @@ def test_what_the_readers_count_is_one_warning_for_the_round(data, once, monkeyp
     for number in range(3):
         drop(data, number)
     assert once().err == "warning: 6 rows deserve a look.\n"
+
+
+@pytest.mark.parametrize("on_delete", [(), ("--on-delete", "keep")])
+def test_a_part_that_a_commit_removed_gives_way_to_its_replacement(on_delete, data, once):
+    def commit(number, rows, removed):
+        name = f"part-0-tid-{number}-ab-1-c000.parquet"
+        drop(data, 0, hour=0, rows=rows).rename(data / name)
+        (data / f"_committed_{number}").write_text(
+            json.dumps({"added": [name], "removed": removed})
+        )
+        return name
+
+    flags = *HOURLY, "--retention", "2h", *on_delete
+    first = commit(11, 10, [])
+    drop(data, 1, hour=9)
+    assert once(*flags).json["rows"] == 60
+    commit(12, 20, [first])
+    done = once(*flags)
+    assert (done.status, done.json["results"]["p"]["rows"], done.json["files"]) == (0, 70, 2)
+
+
+def test_an_empty_first_part_does_not_decide_the_columns(data, once):
+    write(data / "part-0.parquet", {"other": []})
+    alone = once()
+    assert (alone.status, alone.json["rows"], alone.json["skipped"]) == (0, 0, [])
+    drop(data, 1)
+    done = once()
+    assert (done.status, done.json["rows"], done.json["files"]) == (0, 50, 2)
