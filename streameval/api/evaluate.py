@@ -41,6 +41,7 @@ def evaluate(
     storage_options: Mapping[str, Any] | None = None,
     delimiter: str | None = None,
     encoding: str = "utf-8",
+    na_values: str | Iterable[str] | None = None,
     client: Any = None,
     workers: int | None = None,
     memory_limit: int | str | None = None,

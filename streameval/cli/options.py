@@ -142,6 +142,12 @@ files = _together(
     click.option(
         "--encoding", default="utf-8", show_default=True, metavar="NAME", help="Of CSV files."
     ),
+    names(
+        "--na-value",
+        "na_values",
+        metavar="TEXT",
+        help="A label or feature that means missing, such as NA. Repeatable.",
+    ),
     _pairs(
         "--storage-option",
         "storage_options",

@@ -72,7 +72,8 @@ class Spellings:
     def notes(self, side: str, rows: int) -> list[str]:
         found = [
             f"The {side} label {word!r} looks like a missing value, and its {size:,} "
-            f"{'row is' if size == 1 else 'rows are'} scored as one group."
+            f"{'row is' if size == 1 else 'rows are'} scored as one group. If it is one, name it "
+            "in na_values (--na-value)."
             for word, size in sorted(self.null_rows.items())
         ]
         if 1 < self.count <= _MOST_COMPARED and (twins := _first_twins(self._texts())):
