@@ -53,6 +53,9 @@ class Limits:
     matrix_distances: int = 1 << 22  # Held at once from a sparse or precomputed matrix.
 
     # The watcher, and waiting.
+    panes_to_judge: int = 20_000  # Of one batch or file, beyond those that retention keeps.
+    alerts_kept: int = 10_000
+    index_entries: int = 1 << 21  # Of the waiting rows' index, mapped or merged at once.
     files_per_commit: int = 64
     bytes_per_commit: int = 4096 * MB
     patience_seconds: float = 600  # How long a file may lie unfinished, or stay refused.

@@ -28,6 +28,7 @@ _CHARTED = (
 )
 _TRENDS = (
     "adjusted_rand",
+    "labelled_share",
     "explained_variance",
     "size_drift",
     "centroid_shift",
@@ -70,7 +71,11 @@ def notebook_table(report: Results) -> str:
 
 
 def write_page(
-    report: Results, file: StagedFile, windows: Sequence[Any] = (), alerts: Sequence[str] = ()
+    report: Results,
+    file: StagedFile,
+    windows: Sequence[Any] = (),
+    alerts: Sequence[str] = (),
+    monitor: dict[str, Any] | None = None,
 ) -> None:
     names = list(next(iter(report.values())))
     run = {
@@ -86,6 +91,7 @@ def write_page(
             alerts=alerts,
             charts=_overview(report, names),
             trends=_trends(windows),
+            monitor=monitor,
             sections={
                 pred: _section(result)
                 for pred, result in report.items()
