@@ -15,7 +15,16 @@ from pathlib import Path
 
 from benchmarks import data, harness
 
-GROUPS = ("labels", "inputs", "silhouette", "intervals", "cluster", "monitor", "details")
+GROUPS = (
+    "labels",
+    "inputs",
+    "silhouette",
+    "intervals",
+    "cluster",
+    "monitor",
+    "details",
+    "agreement",
+)
 
 
 def main():

@@ -12,6 +12,7 @@ from streameval.errors import ClusterError, InputError, InputWarning
 
 if TYPE_CHECKING:
     from streameval.api.accumulators import Contingency, Moments
+    from streameval.api.agreement import agreement
     from streameval.api.evaluate import evaluate
     from streameval.api.report import Report
     from streameval.api.window import Window
@@ -35,6 +36,7 @@ __all__ = [
     "Score",
     "State",
     "Window",
+    "agreement",
     "evaluate",
     "load",
 ]
@@ -49,6 +51,7 @@ _HOMES = {
     "Score": "scores.score",
     "State": "monitor.loading",
     "Window": "api.window",
+    "agreement": "api.agreement",
     "evaluate": "api.evaluate",
     "load": "monitor.loading",
 }

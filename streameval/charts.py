@@ -4,7 +4,8 @@
 ``details=True``.
 """
 
+from streameval.render.agreement_chart import agreement
 from streameval.render.cluster_charts import contingency, silhouettes, sizes
 from streameval.render.score_charts import against_k, compare, over_time
 
-__all__ = ["against_k", "compare", "contingency", "over_time", "silhouettes", "sizes"]
+__all__ = ["against_k", "agreement", "compare", "contingency", "over_time", "silhouettes", "sizes"]

@@ -9,17 +9,19 @@ from typing import Any
 import click
 
 from streameval import __version__
+from streameval.cli.agreement import agreement
 from streameval.cli.demo import demo
 from streameval.cli.merge import merge
 from streameval.cli.printing import BAD_INPUT, FAILED, INTERRUPTED, STANDARD_OUTPUT, say
 from streameval.cli.score import score
+from streameval.cli.scores import scores
 from streameval.cli.watch import watch
 from streameval.errors import ClusterError, InputError, InputWarning
 from streameval.outputs.termination import unwinding_on_termination
 
 
 @click.group(
-    commands=[score, merge, watch, demo],
+    commands=[score, agreement, scores, merge, watch, demo],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="streameval", message="%(prog)s %(version)s")

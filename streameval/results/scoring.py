@@ -58,7 +58,8 @@ def build_result(
     }
     scores = {
         definition.name: _with_notes(
-            _score(definition, scoring.settings, spec.policy, found), notes[definition.needs.truth]
+            score_of(definition, scoring.settings, spec.policy, found),
+            notes[definition.needs.truth],
         )
         for definition in scoring.definitions
     }
@@ -78,7 +79,7 @@ def build_result(
     )
 
 
-def _score(
+def score_of(
     definition: Definition, settings: Settings, policy: Policy, found: LabelingStatistics
 ) -> Score:
     if not found.table.tally.scored:

@@ -1,0 +1,185 @@
+"""``agreement``: how well each labeling of the same rows agrees with each other one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, replace
+from typing import TYPE_CHECKING, Any
+
+from streameval.api.options import Path, from_keywords
+from streameval.data.batch import Selection
+from streameval.data.tables import is_frame, is_table
+from streameval.errors import InputError, some_of, suggestion
+from streameval.execution.resources import Resources
+from streameval.execution.runner import Runner
+from streameval.execution.scan import Scan
+from streameval.inputs.dataset import Source
+from streameval.inputs.files import FileOptions
+from streameval.inputs.opening import one_name, open_input
+from streameval.limits import limits
+from streameval.outputs.staging import Outputs
+from streameval.passes.pairwise import count_pairwise
+from streameval.passes.plan import Plan
+from streameval.results.agreement import Agreement
+from streameval.results.scoring import Scoring
+from streameval.scores.table import SCORES, Definition, Settings, canonical
+from streameval.statistics.policy import Policy
+from streameval.statistics.summary import SummarySpec
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def agreement(
+    data: Any = None,
+    *,
+    pred: Any = None,
+    metric: str = "adjusted_rand",
+    counts: str | None = None,
+    missing: str = "error",
+    noise: str = "cluster",
+    noise_label: Any = -1,
+    average_method: str = "arithmetic",
+    beta: float = 1.0,
+    storage_options: Mapping[str, Any] | None = None,
+    delimiter: str | None = None,
+    encoding: str = "utf-8",
+    client: Any = None,
+    workers: int | None = None,
+    memory_limit: int | str | None = None,
+    temp_dir: Path | None = None,
+    progress: bool = False,
+) -> pd.DataFrame:
+    """Score every labeling of the same rows against every other one.
+
+    Run an algorithm with several seeds, and this shows how stable its result is. The data is read
+    once, unless the contingency tables of all the pairs are too large to be held together.
+
+    Parameters
+    ----------
+    data : path, list of paths, table or stream, optional
+        Anything that ``evaluate`` reads. Without ``pred``, it is a dict or a frame in which every
+        column is a labeling.
+    pred : str, list, dict or frame, optional
+        The columns of ``data`` that hold the labelings, as names or as patterns such as
+        ``"seed_*"``. Without ``data``, the labelings themselves: a dict, a frame or a list of
+        arrays. There must be from 2 to 500 of them.
+    metric : str, default "adjusted_rand"
+        Any score that compares two labelings. ``streameval scores`` lists them.
+    counts : str, optional
+        For rows that are already grouped, the column that says how many rows each one stands for.
+    missing : {"error", "drop", "singletons"}, default "error"
+        What to do with a null label. "drop" leaves the row out of each pair in which it lacks a
+        label, and "singletons" makes it a cluster of its own.
+    noise : {"cluster", "drop", "singletons"}, default "cluster"
+        What to do with ``noise_label``, on both sides of each pair.
+    noise_label : label or None, default -1
+        The label that marks noise.
+    average_method : {"arithmetic", "geometric", "min", "max"}, default "arithmetic"
+        How NMI and AMI average the two entropies.
+    beta : float, default 1.0
+        The V-measure's weight on completeness.
+    storage_options : dict, optional
+        Passed to fsspec, to open URLs.
+    delimiter : str, optional
+        The separator in CSV files. By default it is found from the header.
+    encoding : str, default "utf-8"
+        The encoding of CSV files.
+    client : distributed.Client, optional
+        The Dask cluster to run on. By default the active one, or else local threads.
+    workers : int, optional
+        The number of local threads. By default, one for each core.
+    memory_limit : int or str, optional
+        A bound on a local run's memory, such as ``"4GB"``. It cannot go with ``client``.
+    temp_dir : path, optional
+        Where a local run spills to disk.
+    progress : bool, default False
+        Show a progress bar if standard error is a terminal.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A square frame, in which ``frame.loc[a, b]`` scores ``b`` with ``a`` as the truth. It is NaN
+        where the score is undefined. ``frame.attrs`` holds the ``"metric"``, the ``"rows"`` read,
+        and ``"notes"`` on noise, dropped rows and suspicious labels.
+
+    Raises
+    ------
+    InputError
+        If the data or the options cannot be scored.
+    ClusterError
+        If the Dask cluster cannot run streameval.
+
+    Examples
+    --------
+    >>> runs = {"a": [0, 0, 1, 1], "b": [1, 1, 0, 0], "c": [0, 0, 1, 2]}
+    >>> agreement(runs).round(2)
+          a     b     c
+    a  1.00  1.00  0.57
+    b  1.00  1.00  0.57
+    c  0.57  0.57  1.00
+    """
+    return find_agreement(data, pred, metric, locals()).to_pandas()
+
+
+def find_agreement(data: Any, pred: Any, metric: str, keywords: Mapping[str, Any]) -> Agreement:
+    definition, settings = _label_score(metric), from_keywords(Settings, keywords)
+    policy = from_keywords(Policy, {**keywords, "true_noise": keywords["noise"]})
+    resources = from_keywords(Resources, keywords)
+    counts = one_name("counts", keywords["counts"])
+    wanted = Selection(counts=counts, allow_missing=policy.missing != "error")
+    source = _open_labelings(data, pred, wanted, from_keywords(FileOptions, keywords))
+    spec = SummarySpec.of(source.selection, policy)
+    plan = Plan(spec, (), Scoring([definition], settings).reduction(policy))
+    with Outputs.of_run() as outputs, Runner(resources, local=not source.portable) as runner:
+        outputs.protect(source.paths)
+        rows = runner.open(source)
+        found = Agreement.of(
+            count_pairwise(Scan.of(rows, runner), plan), spec, definition, settings
+        )
+    run = {"data": source.title, "metric": definition.name, **asdict(policy), **asdict(settings)}
+    del run["true_noise"]
+    return replace(found, files=len(source.paths), passes=runner.passes[rows.origin], run=run)
+
+
+def _label_score(metric: str) -> Definition:
+    if not isinstance(metric, str) or "," in metric:
+        raise InputError(f"metric must be the name of one score, not {metric!r}.")
+    definition = SCORES.get(canonical(metric))
+    if definition is None:
+        known = [name for name, each in SCORES.items() if each.needs.truth]
+        raise InputError(f"There is no score {metric!r}. {suggestion(metric, known)}")
+    if not definition.needs.truth:
+        raise InputError(
+            f"{definition.name} scores one labeling by its features. Agreement needs a score that "
+            "compares two labelings, such as adjusted_rand."
+        )
+    return definition
+
+
+def _open_labelings(data: Any, pred: Any, wanted: Selection, files: FileOptions) -> Source:
+    if pred is None and (is_table(data) or is_frame(data) or _lists_arrays(data)):
+        data, pred = (None, data) if wanted.counts is None else (data, "*")
+    if data is None and _lists_arrays(pred):
+        pred = dict(enumerate(pred))
+    source = open_input(data, pred, None, None, wanted, files)
+    names = source.selection.pred
+    if source.selection.features:
+        raise InputError("With arrays of labels as pred, leave out data. No features are needed.")
+    if len(names) < 2:
+        raise InputError(f"Agreement needs two labelings or more, and pred gives {some_of(names)}.")
+    if len(names) > limits().compared_labelings:
+        raise InputError(
+            f"pred gives {len(names):,} labelings, and the limit is "
+            f"{limits().compared_labelings:,}, because each pair of them needs a table."
+        )
+    return source
+
+
+def _lists_arrays(value: Any) -> bool:
+    return (
+        isinstance(value, list | tuple)
+        and bool(value)
+        and all(isinstance(item, Iterable) and not isinstance(item, str | bytes) for item in value)
+        and not any(map(is_table, value))
+    )

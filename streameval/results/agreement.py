@@ -1,0 +1,137 @@
+"""One label score of every labeling against every other."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from streameval.errors import some_of, warn
+from streameval.results.notes import feature_notes
+from streameval.results.scoring import score_of
+from streameval.scores.table import Definition, Settings
+from streameval.statistics.contingency import PRED
+from streameval.statistics.labeling import LabelingStatistics
+from streameval.statistics.summary import SummarySpec
+from streameval.statistics.table_statistics import TableStatistics
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Entry(NamedTuple):
+    """The score of one pair of labelings, and the account of its rows."""
+
+    value: float | None
+    scored: int
+    missing: int
+    dropped_noise: int
+
+
+@dataclass(frozen=True, eq=False)
+class Agreement:
+    metric: str
+    names: tuple[str, ...]
+    entries: dict[tuple[str, str], Entry]  # By the labeling taken as the truth, then the other.
+    n_clusters: dict[str, int]
+    notes: list[str]
+    files: int = 0
+    passes: int = 1
+    run: dict[str, Any] = field(default_factory=dict)  # How it was made, for the HTML page.
+
+    @classmethod
+    def of(
+        cls,
+        tables: Iterable[tuple[tuple[str, str], TableStatistics]],
+        spec: SummarySpec,
+        definition: Definition,
+        settings: Settings,
+    ) -> Agreement:
+        """Score each table both ways round. Those of the diagonal describe one labeling each."""
+        entries, n_clusters = {}, {}
+        subjects: dict[str, list[str]] = {}  # Each note, with the labelings that it is about.
+        undefined: set[str | None] = set()
+        for (left, right), table in tables:
+            tally, profile = table.tally, table.profile
+            # `table.cells` stays as it is: the one score that reads it is symmetric.
+            transposed = replace(profile, true=profile.pred, pred=profile.true)
+            for pair, each in {(left, right): profile, (right, left): transposed}.items():
+                statistics = LabelingStatistics(replace(table, profile=each))
+                score = score_of(definition, settings, spec.policy, statistics)
+                entries[pair] = Entry(score.value, tally.scored, tally.missing, tally.dropped_noise)
+                if score.value is None:
+                    undefined.add(score.note)
+            if left == right:
+                n_clusters[left] = profile.pred.sizes.count
+                for note in feature_notes(table, spec):
+                    subjects.setdefault(note, []).append(left)
+                spellings = table.spellings.get(PRED)
+                if spellings and (warning := spellings.measurements_note(repr(left), tally.scored)):
+                    warn(warning)
+        notes = [f"{some_of(names, 4)}: {note}" for note, names in subjects.items()]
+        notes += sorted(
+            f"Some pairs have no value, and no mean counts them. {n}" for n in undefined
+        )
+        notes += _rows_left_out(list(entries.values()))
+        return cls(definition.name, spec.pred, entries, n_clusters, notes)
+
+    @property
+    def rows(self) -> int:
+        """The rows read."""
+        entry = next(iter(self.entries.values()))
+        return entry.scored + entry.missing + entry.dropped_noise
+
+    def row(self, name: str) -> list[float | None]:
+        return [self.entries[name, other].value for other in self.names]
+
+    def means(self) -> dict[str, float | None]:
+        """The mean of each labeling's row, without the diagonal."""
+        return {
+            name: _mean(self.entries[name, other].value for other in self.names if other != name)
+            for name in self.names
+        }
+
+    def off_diagonal(self) -> list[float]:
+        values = (entry.value for (left, right), entry in self.entries.items() if left != right)
+        return [value for value in values if value is not None]
+
+    def to_dict(self) -> dict[str, Any]:
+        def square(part: str) -> dict[str, dict[str, Any]]:
+            names = self.names
+            return {a: {b: getattr(self.entries[a, b], part) for b in names} for a in names}
+
+        return {
+            "metric": self.metric,
+            "rows": self.rows,
+            "files": self.files,
+            "passes": self.passes,
+            "agreement": square("value"),
+            "mean": self.means(),
+            "n_clusters": self.n_clusters,
+            **{part: square(part) for part in ("scored", "missing", "dropped_noise")},
+            "notes": self.notes,
+        }
+
+    def to_pandas(self) -> pd.DataFrame:
+        import pandas as pd
+
+        names = list(self.names)
+        frame = pd.DataFrame([self.row(name) for name in names], names, names, dtype=float)
+        frame.attrs = {"metric": self.metric, "rows": self.rows, "notes": list(self.notes)}
+        return frame
+
+
+def _mean(values: Iterable[float | None]) -> float | None:
+    defined = [value for value in values if value is not None]
+    return math.fsum(defined) / len(defined) if defined else None
+
+
+def _rows_left_out(entries: list[Entry]) -> list[str]:
+    most = max(entry.missing + entry.dropped_noise for entry in entries)
+    if not most:
+        return []
+    return [
+        "A row is left out of a pair if either of its two labels was dropped as missing or as "
+        f"noise, so the pairs may describe different rows. One pair leaves out {most:,}."
+    ]
