@@ -1,0 +1,223 @@
+"""Error rates from a sample of whole classes (Binette and others, 2024).
+
+A sampled row's cell (n rows), class (c) and predicted cluster (m) are all known in full. So its
+losses are exact, and only the choice of classes is random. The units are the classes.
+"""
+
+from collections.abc import Callable
+from functools import cached_property, partial
+
+import numpy as np
+
+from streameval.estimates.chance import chance_entropy
+from streameval.estimates.intervals import Estimate, Limit, Z, unobserved
+from streameval.estimates.sample import Cells, Sample
+from streameval.estimates.strata import Amount, Strata
+from streameval.kernels.compile import Array
+from streameval.scores.profile import Histogram
+
+# A row's loss when its cell is only part of its cluster or class. A cell of 1 is the worst.
+Loss = Callable[[Array | float, Array], Array]
+
+
+def _pairs(cell: Array | float, whole: Array) -> Array:
+    return whole - cell
+
+
+def _bcubed(cell: Array | float, whole: Array) -> Array:
+    return 1 - cell / whole
+
+
+def _entropy(cell: Array | float, whole: Array) -> Array:
+    return np.log(whole / cell)
+
+
+def _draws_per_row(sizes: Array, scored: Array, rows: int) -> float:
+    """The rate r at which rows were drawn, so that a class of c had the chance 1 - exp(-r c).
+
+    A class drawn twice is listed once, so r is not counted but solved for: the sampled classes'
+    scored rows, each over its chance, must add up to all the rows.
+    """
+    sizes, codes = np.unique(sizes, return_inverse=True)
+    scored = np.bincount(codes, scored)
+    low, high = 1e-40, 50.0
+    for _ in range(64):
+        rate = (low * high) ** 0.5
+        too_low = np.sum(scored / -np.expm1(-rate * sizes)) > rows
+        low, high = (rate, high) if too_low else (low, rate)
+    return rate
+
+
+def _relative_variance(amounts: Array, groups: Array, weights: Array) -> float:
+    """The variance of a total estimated with these weights, over its square (Kish).
+
+    It is also the share of that estimate which a typical sampled unit carries.
+    """
+    total = groups @ amounts
+    return float((groups * (weights - 1)) @ (amounts / total) ** 2) if total else 0.0
+
+
+class ClassSample:
+    """The means that the scores are made of, each estimated when first asked for."""
+
+    blind_spot = (
+        "The sample says little about the largest predicted clusters, "
+        "so the interval allows for their being right or wrong."
+    )
+
+    def __init__(self, sample: Sample, cells: Cells, pred: Histogram) -> None:
+        self.cells, self.pred = cells, pred
+        drawn_sizes = np.maximum(np.bincount(sample.classes, sample.counts), 1)
+        self.repeats = np.ones(len(drawn_sizes))
+        self.class_sizes = self._by_class(cells.rows)
+        self.units = int(np.count_nonzero(self.class_sizes))
+        self.sizes = pred.sizes.astype(float)
+        if sample.design == "classes":
+            # The share of clusters that the sample covers. Unlike its share of the rows, this
+            # hardly depends on whether it met a giant class.
+            fraction = min(np.sum(cells.rows / cells.cluster_sizes) / pred.count, 1)
+            self.weights = np.full(len(drawn_sizes), 1 / fraction)
+            self.cluster_weights = np.full(len(self.sizes), max(pred.count / self.units, 1))
+            self.missable_rows = float(pred.rows)
+        else:
+            rate = _draws_per_row(drawn_sizes, self.class_sizes, pred.rows)
+            self.weights = -1 / np.expm1(-rate * drawn_sizes)
+            self.cluster_weights = -1 / np.expm1(-rate * self.sizes)
+            self.missable_rows = Z**2 / rate
+        self.strata = Strata(cells, pred, self.weights, self.units)
+
+    @cached_property
+    def false_pairs(self) -> Estimate:
+        return self._merged(_pairs, per=2 * self.pred.pairs)
+
+    @cached_property
+    def bcubed_merged(self) -> Estimate:
+        return self._merged(_bcubed, per=self.pred.rows)
+
+    @cached_property
+    def true_given_pred(self) -> Estimate:
+        return self._merged(_entropy, per=self.pred.rows)
+
+    @cached_property
+    def missed_pairs(self) -> Estimate:
+        pairs = self.class_sizes * (self.class_sizes - 1)
+        if not pairs.any():
+            return unobserved(len(pairs))
+        missed = self._ratio(self._split_losses(_pairs), pairs, pairs, _pairs, ceiling=1)
+        unknown = self._unexplained(partial(_pairs, 1)) / max(2 * self.pred.pairs, 1)
+        return missed.widened(unknown * missed.value, unknown * (1 - missed.value))
+
+    @cached_property
+    def bcubed_split(self) -> Estimate:
+        return self._per_row(self._split_losses(_bcubed), _bcubed, ceiling=1)
+
+    @cached_property
+    def pred_given_true(self) -> Estimate:
+        return self._per_row(self._split_losses(_entropy), _entropy, float(self.pred.entropy))
+
+    @cached_property
+    def pred_given_chance(self) -> Estimate:
+        losses = self.class_sizes * chance_entropy(self.class_sizes, self.pred)
+        return self._per_row(losses, _entropy, float(self.pred.entropy))
+
+    @cached_property
+    def classmates(self) -> Estimate:
+        pairs = self.class_sizes * (self.class_sizes - 1)
+        return self._per_row(pairs, _pairs, self.pred.rows - 1)
+
+    def _by_class(self, amounts: Array, chosen: Array | slice = slice(None)) -> Array:
+        return np.bincount(self.cells.classes[chosen], amounts[chosen], len(self.repeats))
+
+    def _split_losses(self, loss: Loss) -> Array:
+        cells = self.cells
+        return self._by_class(cells.rows * loss(cells.rows, self.class_sizes[cells.classes]))
+
+    def _ratio(
+        self, losses: Array, bases: Array, worst: Array, loss: Loss, ceiling: float
+    ) -> Estimate:
+        """Σ w loss / Σ w base over the classes, with the jackknife's influences.
+
+        An unseen class is at its worst, or perfect. It is as large as the sampled classes or the
+        usual clusters suggest, whichever is more.
+        """
+        weights = self.weights
+        total = weights @ bases
+        ratio = float(weights @ losses / total)
+        without = np.maximum(total - (weights - 1) * bases, bases)
+        influence = np.sqrt(weights * (weights - 1)) * (losses - ratio * bases) / without
+        usual_worst = self.sizes * loss(1, self.sizes) * (self.strata.of_sizes == 0)
+        share = max(
+            _relative_variance(worst, weights, weights),
+            _relative_variance(usual_worst, self.pred.groups, self.cluster_weights),
+        )
+        low = Limit(ratio, influence, share * ratio)
+        high = Limit(ratio, influence, share * float(weights @ worst / total))
+        return Estimate(ratio, low, high, ceiling)
+
+    def _per_row(self, losses: Array, loss: Loss, ceiling: float) -> Estimate:
+        """The mean over rows of a loss that grows with the class, whose sizes are not all known.
+
+        The unexplained rows of the largest clusters may be in classes as large as those.
+        """
+        worst = self.class_sizes * loss(1, np.maximum(self.class_sizes, 2))
+        mean = self._ratio(losses, self.class_sizes, worst, loss, ceiling)
+        down = mean.value * self._unexplained(np.ones_like)
+        up = self._unexplained(partial(loss, 1))
+        return mean.widened(down / self.pred.rows, up / self.pred.rows)
+
+    def _unexplained(self, amount: Amount) -> float:
+        """The most that an amount could sum to in the unseen classes of outsized clusters."""
+        strata = self.strata
+        by_weights = strata.total(amount) * (1 - strata.least)
+        by_count = strata.unlabelled(lambda rest, size: amount(rest))
+        missable = strata.largest(amount, self.missable_rows)
+        return min(float(np.minimum(by_weights, by_count).sum()), missable)
+
+    def _merged(self, loss: Loss, per: int) -> Estimate:
+        """The total of a loss that grows with the cluster, over ``per``.
+
+        The worst possible total is known for each stratum. The sample gives the share incurred.
+        """
+        cells, strata, still = self.cells, self.strata, np.zeros(len(self.repeats))
+        losses = cells.rows * loss(cells.rows, cells.cluster_sizes)
+        worst = cells.rows * loss(1, cells.cluster_sizes)
+        totals = strata.total(partial(loss, 1))
+        shares = {}
+        for stratum in np.unique(strata.of_cells[worst > 0]).tolist():
+            chosen = strata.of_cells == stratum
+            bases = self._by_class(worst, chosen)
+            shares[stratum] = self._ratio(self._by_class(losses, chosen), bases, bases, loss, 1)
+        if not shares:
+            return unobserved(len(still), totals.sum() / max(per, 1))
+        rates = np.array([shares.get(h, shares[min(shares)]).value for h in range(len(totals))])
+        # What the sample cannot stand for is taken to be like the smallest clusters that it met.
+        values = totals * (strata.most * rates + (1 - strata.most) * rates[0])
+        unknown = totals * (1 - strata.least * [h in shares for h in range(len(totals))])
+        lows = (totals - unknown) * rates
+        highs = lows + unknown
+
+        # For certain, a cluster's unlabelled rows are at best one class, and at worst all apart.
+        seen = np.bincount(strata.of_cells, losses, len(totals))
+        floors = seen + strata.unlabelled(loss)
+        ceilings = seen + strata.unlabelled(lambda rest, size: loss(1, size))
+        certain = ceilings - floors <= unknown
+        values = np.clip(values, floors, ceilings)
+        lows, highs = np.where(certain, floors, lows), np.where(certain, ceilings, highs)
+
+        influence = sum(
+            (
+                totals[h] * strata.most[h] * shares[h].low.influence
+                for h in shares
+                if not certain[h]
+            ),
+            still,
+        )
+        usual = shares.get(0, unobserved(0))
+        value, missable = values.sum(), strata.largest(partial(loss, 1), self.missable_rows)
+        low, high = max(lows.sum(), value - missable), min(highs.sum(), value + missable)
+        return Estimate(
+            value / per,
+            Limit(low / per, influence / per, totals[0] * usual.low.unseen / per),
+            Limit(high / per, influence / per, totals[0] * usual.high.unseen / per),
+            totals.sum() / per,
+        )

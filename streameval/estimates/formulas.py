@@ -1,0 +1,98 @@
+"""Each label score as a function of a few means, and of what the predicted sizes give exactly.
+
+| Mean | Definition |
+|---|---|
+| ``false_pairs`` | The share of predicted pairs that are not true pairs |
+| ``missed_pairs`` | The share of true pairs that are not predicted pairs |
+| ``classmates`` | How many other rows are in a row's class |
+| ``bcubed_merged``, ``bcubed_split`` | 1 - cell / cluster, and 1 - cell / class |
+| ``true_given_pred``, ``pred_given_true`` | The conditional entropies |
+| ``pred_given_chance`` | What H(pred | true) would be for random clusters: H(pred) - E[MI] |
+| ``impurity`` | The share of rows outside their cluster's main class |
+
+All but ``classmates`` and ``pred_given_chance`` are 0 for a perfect prediction, in any sample.
+"""
+
+import math
+from decimal import Decimal
+
+from streameval.scores.information_scores import AVERAGES
+from streameval.scores.profile import Histogram
+from streameval.scores.table import Settings
+
+
+def _harmonic_mean(left: float, right: float, beta: float = 1.0) -> float:
+    return (1 + beta) * left * right / (beta * left + right) if left and right else 0.0
+
+
+class Formulas:
+    """A method has its score's name, and its parameters have the names of the means it needs."""
+
+    def __init__(self, pred: Histogram, settings: Settings) -> None:
+        self._settings = settings
+        self._other_rows = pred.rows - 1
+        self._joined = pred.pairs / math.comb(pred.rows, 2)
+        self._entropy = float(pred.entropy)
+
+    def pair_precision(self, false_pairs: float) -> float:
+        return 1 - false_pairs
+
+    def pair_recall(self, missed_pairs: float) -> float:
+        return 1 - missed_pairs
+
+    def pair_f1(self, false_pairs: float, missed_pairs: float) -> float:
+        return _harmonic_mean(1 - false_pairs, 1 - missed_pairs) if self._joined else 0.0
+
+    def fowlkes_mallows(self, false_pairs: float, missed_pairs: float) -> float:
+        return math.sqrt((1 - false_pairs) * (1 - missed_pairs)) if self._joined else 0.0
+
+    def rand(self, false_pairs: float, missed_pairs: float, classmates: float) -> float:
+        return 1 - false_pairs * self._joined - missed_pairs * classmates / self._other_rows
+
+    def adjusted_rand(self, false_pairs: float, missed_pairs: float, classmates: float) -> float:
+        """The adjusted Rand index is the pair F1, adjusted for chance."""
+        chance = _harmonic_mean(self._joined, classmates / self._other_rows)
+        f1 = self.pair_f1(false_pairs, missed_pairs)
+        return (f1 - chance) / (1 - chance) if chance < 1 else 1.0
+
+    def bcubed_precision(self, bcubed_merged: float) -> float:
+        return 1 - bcubed_merged
+
+    def bcubed_recall(self, bcubed_split: float) -> float:
+        return 1 - bcubed_split
+
+    def bcubed_f1(self, bcubed_merged: float, bcubed_split: float) -> float:
+        return _harmonic_mean(1 - bcubed_merged, 1 - bcubed_split)
+
+    def purity(self, impurity: float) -> float:
+        return 1 - impurity
+
+    def mutual_info(self, pred_given_true: float) -> float:
+        return self._entropy - pred_given_true
+
+    def variation_of_information(self, true_given_pred: float, pred_given_true: float) -> float:
+        return true_given_pred + pred_given_true
+
+    def homogeneity(self, true_given_pred: float, pred_given_true: float) -> float:
+        shared = self.mutual_info(pred_given_true)
+        return shared / (shared + true_given_pred) if true_given_pred else 1.0
+
+    def completeness(self, pred_given_true: float) -> float:
+        return self.mutual_info(pred_given_true) / self._entropy if self._entropy else 1.0
+
+    def v_measure(self, true_given_pred: float, pred_given_true: float) -> float:
+        homogeneity = self.homogeneity(true_given_pred, pred_given_true)
+        return _harmonic_mean(homogeneity, self.completeness(pred_given_true), self._settings.beta)
+
+    def normalized_mutual_info(self, true_given_pred: float, pred_given_true: float) -> float:
+        return self.adjusted_mutual_info(true_given_pred, pred_given_true, self._entropy)
+
+    def adjusted_mutual_info(
+        self, true_given_pred: float, pred_given_true: float, pred_given_chance: float
+    ) -> float:
+        if not true_given_pred and not pred_given_true:
+            return 1.0
+        shared, chance = self.mutual_info(pred_given_true), self._entropy - pred_given_chance
+        entropies = Decimal(shared + true_given_pred), Decimal(self._entropy)
+        average = float(AVERAGES[self._settings.average_method](*entropies))
+        return (shared - chance) / (average - chance) if average > max(chance, 0) else 0.0

@@ -1,0 +1,136 @@
+"""Carry the uncertainty of a few estimated means through a formula, to a 95% interval.
+
+There are three kinds: the noise that the sample shows, errors too rare for it to have met, and
+parts of the population of which it says nothing. A ``Limit`` holds all three for one direction.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+
+import numpy as np
+
+from streameval.kernels.compile import Array
+
+Z = 1.959963984540054
+
+
+@dataclass(frozen=True, eq=False)
+class Limit:
+    """One end of an interval, before the margin for sampling error.
+
+    In the methods, ``direction`` is -1 for the low end and 1 for the high, and ``repeats`` says
+    how many units have each influence.
+    """
+
+    value: float  # The estimate, if all that the sample cannot tell goes this way.
+    influence: Array  # How far each sampled unit moves the value. The squares sum to its variance.
+    unseen: float  # How far one more unit could move it this way.
+
+    def error_size(self, direction: int, repeats: Array) -> float:
+        """The size-weighted mean of the influences that point this way, and of one unseen unit.
+
+        The unseen unit decides it when errors are rare, and fades as the sample shows more.
+        """
+        outward = np.maximum(direction * self.influence, 0)
+        weighted = repeats * outward
+        total = weighted.sum() + self.unseen
+        return float((weighted @ outward + self.unseen**2) / total) if total else 0.0
+
+    def variance(self, repeats: Array) -> float:
+        return float(repeats @ self.influence**2)
+
+    def margin(self, direction: int, repeats: Array, z: float) -> float:
+        """Wilson's margin for errors of unequal size: the d that solves d² = z² (V + w d).
+
+        If the truth lies d further out, errors of size w that the sample lacks make up the gap,
+        and add w d to the variance V.
+        """
+        shift = z**2 * self.error_size(direction, repeats) / 2
+        return shift + math.sqrt(z**2 * self.variance(repeats) + shift**2)
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """An estimate of something that lies from 0 to ``ceiling``, or of a function of those."""
+
+    value: float
+    low: Limit
+    high: Limit
+    ceiling: float = math.inf
+    observed: bool = True  # False if the sample holds nothing to estimate it from.
+
+    def minus(self, other: Estimate, repeats: Array, changed: float) -> Estimate:
+        """The paired difference. Both have the same units, so the noise that they share cancels.
+
+        Of what the sample cannot tell, the share ``changed`` may go one way on one side and the
+        other way on the other. The rest goes the same way on both. A change is an error that only
+        one side makes, so an unseen change has the size of an error.
+        """
+
+        def limit(direction: int) -> Limit:
+            ours, theirs = self.limit(direction), other.limit(-direction)
+            alike = (self.low, other.low), (self.high, other.high)
+            left, right = max(alike, key=lambda pair: direction * (pair[0].value - pair[1].value))
+            return Limit(
+                changed * (ours.value - theirs.value) + (1 - changed) * (left.value - right.value),
+                changed * (ours.influence - theirs.influence)
+                + (1 - changed) * (left.influence - right.influence),
+                max(ours.error_size(direction, repeats), theirs.error_size(-direction, repeats)),
+            )
+
+        return Estimate(self.value - other.value, limit(-1), limit(1))
+
+    def widened(self, down: float, up: float) -> Estimate:
+        return replace(
+            self,
+            low=replace(self.low, value=self.low.value - down),
+            high=replace(self.high, value=self.high.value + up),
+        )
+
+    def limit(self, direction: int) -> Limit:
+        return self.high if direction > 0 else self.low
+
+
+def unobserved(units: int, ceiling: float = 1.0) -> Estimate:
+    """A mean over things of which the sample holds none: it may be anything."""
+    still = np.zeros(units)
+    return Estimate(0.0, Limit(0.0, still, 0.0), Limit(ceiling, still, 0.0), ceiling, False)
+
+
+def propagate(formula: Callable[..., float], means: Sequence[Estimate], repeats: Array) -> Estimate:
+    """The estimate of ``formula(*means)``: the delta method, at the worst and the best corner."""
+    ceilings = [mean.ceiling for mean in means]
+
+    def clip(point: Sequence[float]) -> list[float]:
+        return [min(max(x, 0.0), ceiling) for x, ceiling in zip(point, ceilings, strict=True)]
+
+    def value_at(corner: Sequence[int], unseen_units: float) -> float:
+        limits = zip(map(Estimate.limit, means, corner), corner, strict=True)
+        return formula(*clip([x.value + way * unseen_units * x.unseen for x, way in limits]))
+
+    def slope(point: list[float], axis: int, step: float) -> float:
+        below, above = (
+            clip([*point[:axis], point[axis] + move, *point[axis + 1 :]]) for move in (-step, step)
+        )
+        run = above[axis] - below[axis]
+        return (formula(*above) - formula(*below)) / run if run else 0.0
+
+    def at(corner: Sequence[int]) -> Limit:
+        limits = list(map(Estimate.limit, means, corner))
+        point = clip([limit.value for limit in limits])
+        influence = np.zeros(len(repeats))
+        for axis, limit in enumerate(limits):
+            influence += slope(point, axis, math.sqrt(limit.variance(repeats))) * limit.influence
+        value = formula(*point)
+        return Limit(value, influence, abs(value_at(corner, Z**2) - value) / Z**2)
+
+    # A 95% interval allows for about Z² unseen units. Either value alone can tie at a bound.
+    corners = sorted(
+        product((-1, 1), repeat=len(means)),
+        key=lambda corner: value_at(corner, 0) + value_at(corner, Z**2),
+    )
+    return Estimate(formula(*clip([mean.value for mean in means])), at(corners[0]), at(corners[-1]))
