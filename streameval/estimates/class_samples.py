@@ -18,6 +18,7 @@ from streameval.scores.profile import Histogram
 
 # A row's loss when its cell is only part of its cluster or class. A cell of 1 is the worst.
 Loss = Callable[[Array | float, Array], Array]
+_TAIL = 0.05  # Only this share of the clusters, the largest, is suspected of hiding giant classes.
 
 
 def _pairs(cell: Array | float, whole: Array) -> Array:
@@ -72,19 +73,22 @@ class ClassSample:
         self.class_sizes = self._by_class(cells.rows)
         self.units = int(np.count_nonzero(self.class_sizes))
         self.sizes = pred.sizes.astype(float)
+        missable_clusters = pred.count / self.units
         if sample.design == "classes":
             # The share of clusters that the sample covers. Unlike its share of the rows, this
             # hardly depends on whether it met a giant class.
             fraction = min(np.sum(cells.rows / cells.cluster_sizes) / pred.count, 1)
             self.weights = np.full(len(drawn_sizes), 1 / fraction)
-            self.cluster_weights = np.full(len(self.sizes), max(pred.count / self.units, 1))
+            self.cluster_weights = np.full(len(self.sizes), max(missable_clusters, 1))
             self.missable_rows = float(pred.rows)
+            # Where clusters hold many classes, meeting a cluster is not meeting its main class.
+            missable_clusters = max(missable_clusters, min(1 / fraction, _TAIL * pred.count))
         else:
             rate = _draws_per_row(drawn_sizes, self.class_sizes, pred.rows)
             self.weights = -1 / np.expm1(-rate * drawn_sizes)
             self.cluster_weights = -1 / np.expm1(-rate * self.sizes)
             self.missable_rows = Z**2 / rate
-        self.strata = Strata(cells, pred, self.weights, self.units)
+        self.strata = Strata(cells, pred, self.weights, missable_clusters)
 
     @cached_property
     def false_pairs(self) -> Estimate:

@@ -15,7 +15,7 @@ import numpy as np
 
 from streameval.kernels.compile import Array
 
-Z = 1.959963984540054
+Z = 1.959963984540054  # A 95% interval allows for about Z² units that the sample missed.
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,14 +31,16 @@ class Limit:
     unseen: float  # How far one more unit could move it this way.
 
     def error_size(self, direction: int, repeats: Array) -> float:
-        """The size-weighted mean of the influences that point this way, and of one unseen unit.
+        """The size-weighted mean of the influences that point this way, and of some unseen units.
 
-        The unseen unit decides it when errors are rare, and fades as the sample shows more.
+        Those decide it when errors are rare, and fade as the sample shows more. There are Z²/2 of
+        them, as Agresti and Coull (1998) add to each side of a proportion.
         """
         outward = np.maximum(direction * self.influence, 0)
         weighted = repeats * outward
-        total = weighted.sum() + self.unseen
-        return float((weighted @ outward + self.unseen**2) / total) if total else 0.0
+        unseen = Z**2 / 2 * self.unseen
+        total = weighted.sum() + unseen
+        return float((weighted @ outward + unseen * self.unseen) / total) if total else 0.0
 
     def variance(self, repeats: Array) -> float:
         return float(repeats @ self.influence**2)
@@ -68,18 +70,19 @@ class Estimate:
 
         Of what the sample cannot tell, the share ``changed`` may go one way on one side and the
         other way on the other. The rest goes the same way on both. A change is an error that only
-        one side makes, so an unseen change has the size of an error.
+        one side makes, so an unseen change lies between the usual error and the worst in size.
         """
 
         def limit(direction: int) -> Limit:
             ours, theirs = self.limit(direction), other.limit(-direction)
+            usual = max(ours.error_size(direction, repeats), theirs.error_size(-direction, repeats))
             alike = (self.low, other.low), (self.high, other.high)
             left, right = max(alike, key=lambda pair: direction * (pair[0].value - pair[1].value))
             return Limit(
                 changed * (ours.value - theirs.value) + (1 - changed) * (left.value - right.value),
                 changed * (ours.influence - theirs.influence)
                 + (1 - changed) * (left.influence - right.influence),
-                max(ours.error_size(direction, repeats), theirs.error_size(-direction, repeats)),
+                math.sqrt(usual * max(ours.unseen, theirs.unseen)),
             )
 
         return Estimate(self.value - other.value, limit(-1), limit(1))
@@ -128,7 +131,7 @@ def propagate(formula: Callable[..., float], means: Sequence[Estimate], repeats:
         value = formula(*point)
         return Limit(value, influence, abs(value_at(corner, Z**2) - value) / Z**2)
 
-    # A 95% interval allows for about Z² unseen units. Either value alone can tie at a bound.
+    # Either value alone can tie at a bound.
     corners = sorted(
         product((-1, 1), repeat=len(means)),
         key=lambda corner: value_at(corner, 0) + value_at(corner, Z**2),

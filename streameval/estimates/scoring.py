@@ -18,6 +18,8 @@ from streameval.scores.profile import Histogram, Profile, Side
 from streameval.scores.score import Score
 from streameval.scores.table import SCORES, Settings
 
+# The margins rest on approximations that can fall a little short, so they aim above 95%.
+_LEVEL = 0.96
 _NEED_PAIRS = {
     "pair_precision": "a predicted cluster",
     "pair_recall": "a true class",
@@ -115,7 +117,7 @@ class _Run:
     def score(self, found: Estimate, span: tuple[float, float], source: str, rare: str) -> Score:
         from scipy.special import stdtrit
 
-        z = float(stdtrit(max(self.units - 1, 1), 0.975))
+        z = float(stdtrit(max(self.units - 1, 1), (1 + _LEVEL) / 2))
         below, above = found.low.margin(-1, self.repeats, z), found.high.margin(1, self.repeats, z)
         low, high = (
             min(found.low.value - below, found.value),

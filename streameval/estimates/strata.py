@@ -15,18 +15,18 @@ Amount = Callable[[Array], Array]  # For each row of a group of this size.
 class Strata:
     """Stratum 0 has the usual clusters, for which the sample speaks. The others are outsized.
 
-    A sample of k classes should meet one of the largest 1/k of the clusters. Up to twice that
-    size is usual, and each doubling beyond is a stratum. ``least`` and ``most`` are 95% limits on
-    the share of each stratum's rows that the sampled classes, by their weights, stand for.
+    The sample may well miss the ``missable`` largest clusters. Up to twice the size of the
+    smallest of those is usual, and each doubling beyond is a stratum. ``least`` and ``most`` are
+    95% limits on the share of each stratum's rows that the weighted classes stand for.
     """
 
-    def __init__(self, cells: Cells, pred: Histogram, weights: Array, classes: int) -> None:
+    def __init__(self, cells: Cells, pred: Histogram, weights: Array, missable: float) -> None:
         from scipy.special import gammaincinv
 
         self._sizes = pred.sizes.astype(float)
         self._rows = self._sizes * pred.groups
         larger = np.cumsum(pred.groups[::-1])
-        self._usual = 2 * self._sizes[::-1][np.searchsorted(larger, pred.count / classes)]
+        self._usual = 2 * self._sizes[::-1][np.searchsorted(larger, missable)]
         self.of_sizes, self.of_cells = self._of(self._sizes), self._of(cells.cluster_sizes)
 
         _, first, codes = np.unique(cells.clusters, return_index=True, return_inverse=True)
