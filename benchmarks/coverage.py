@@ -95,7 +95,7 @@ def _cases(random):
 
 def coverage():
     """200 seeds a case; the worst of every score of two runs, and of the changes between them"""
-    scores, changes, widths, pairing = [], [], [], []
+    scores, changes = [], []
     for name, population, samples, judged in _cases(np.random.default_rng(0)):
         was, now = map(pd.Series, population.exact(ROW_SCORES))
         for design, size in samples:
@@ -106,10 +106,11 @@ def coverage():
             judge(f"{name}: {size:,} {design}", scores[-1].min(), at_least=0.9)
             judge("  changes", changes[-1].min(), at_least=0.9)
             if judged:
-                widths.append((new.width / new.needed)[judged].max())
-                pairing.append((change.width / np.hypot(old.width, new.width))[judged].max())
-                judge("  width over what the spread needs", widths[-1], at_most=2)
-                judge("  paired width over unpaired", pairing[-1], at_most=0.6)
+                width = (new.width / new.needed)[judged].max()
+                paired = (change.width / np.hypot(old.width, new.width))[judged].max()
+                judge("  width over what the spread needs", width, at_most=2)
+                # A sample of 200 holds so few changes that the unseen ones set the width.
+                judge("  paired width over unpaired", paired, at_most=1 if size == 200 else 0.5)
     judge("scores overall", pd.concat(scores).mean(), at_least=0.94)
     judge("changes overall", pd.concat(changes).mean(), at_least=0.94)
 

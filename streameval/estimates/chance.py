@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from streameval.estimates.sample import distinct
 from streameval.kernels.compile import Array, frozen
 from streameval.kernels.expected_mi import sum_large_means, sum_small_means
 from streameval.scores.expected_mi import _largest_small_partner, _newton_coefficients
@@ -15,7 +16,7 @@ def chance_entropy(class_sizes: Array, pred: Histogram) -> Array:
     ``expected_mutual_info``.
     """
     rows = pred.rows
-    sizes, codes = np.unique(np.clip(class_sizes, 1, rows).astype(np.int64), return_inverse=True)
+    sizes, codes = distinct(np.clip(class_sizes, 1, rows).astype(np.int64))
     limits = [_largest_small_partner(size, rows) for size in sizes.tolist()]
     splits = frozen(np.searchsorted(pred.sizes, np.array(limits, np.int64), side="right"))
     sides = [frozen(array) for array in (sizes, np.ones_like(sizes), pred.sizes, pred.groups)]

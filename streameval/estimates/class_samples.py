@@ -11,7 +11,7 @@ import numpy as np
 
 from streameval.estimates.chance import chance_entropy
 from streameval.estimates.intervals import Estimate, Limit, Z, unobserved
-from streameval.estimates.sample import Cells, Sample
+from streameval.estimates.sample import Cells, Sample, distinct
 from streameval.estimates.strata import Amount, Strata
 from streameval.kernels.compile import Array
 from streameval.scores.profile import Histogram
@@ -39,7 +39,7 @@ def _draws_per_row(sizes: Array, scored: Array, rows: int) -> float:
     A class drawn twice is listed once, so r is not counted but solved for: the sampled classes'
     scored rows, each over its chance, must add up to all the rows.
     """
-    sizes, codes = np.unique(sizes, return_inverse=True)
+    sizes, codes = distinct(sizes)
     scored = np.bincount(codes, scored)
     low, high = 1e-40, 50.0
     for _ in range(64):

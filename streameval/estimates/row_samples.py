@@ -14,7 +14,7 @@ import numpy as np
 
 from streameval.estimates.chance import chance_entropy
 from streameval.estimates.intervals import Estimate, Limit, Z, unobserved
-from streameval.estimates.sample import Cells, Sample
+from streameval.estimates.sample import Cells, Sample, distinct
 from streameval.kernels.compile import Array
 from streameval.scores.profile import Histogram
 
@@ -240,7 +240,7 @@ class RowSample:
             return np.where(n > 1, seen, np.minimum(seen + bias, greatest))
 
         def least(n: Array, a: Array) -> Array:
-            others, codes = np.unique(np.maximum(a - 1, 1), return_inverse=True)
+            others, codes = distinct(np.maximum(a - 1, 1))
             decay = np.log1p(rate / others)
             hidden = (1 - fraction) * np.exp(decay * others) * exp1(decay * (others + 1))
             return np.minimum(log_size(a) - log_size(n) + (n == 1) * hidden[codes], most(n, a))

@@ -12,6 +12,12 @@ from streameval.scores.profile import Histogram
 DESIGNS = ("rows", "classes", "classes_by_size")
 
 
+def distinct(sizes: Array) -> tuple[Array, Array]:
+    """The distinct sizes, and each one's index. They are few, so this beats sorting them all."""
+    found = np.unique(sizes)
+    return found, np.searchsorted(found, sizes)
+
+
 @dataclass(frozen=True, eq=False)
 class Sample:
     """The labelled rows, and which of ``DESIGNS`` chose them.

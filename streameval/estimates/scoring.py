@@ -84,7 +84,9 @@ class _Run:
 
     @cached_property
     def units(self) -> int:
-        return self.sampled_rows if self.by_rows else len(np.unique(self.cells.classes))
+        if self.by_rows:
+            return self.sampled_rows
+        return int(np.count_nonzero(np.bincount(self.cells.classes)))
 
     @cached_property
     def means(self) -> RowSample | ClassSample:

@@ -32,6 +32,8 @@ class Strata:
         _, first, codes = np.unique(cells.clusters, return_index=True, return_inverse=True)
         self._met_sizes, self._met_strata = cells.cluster_sizes[first], self.of_cells[first]
         self._unlabelled = self._met_sizes - np.bincount(codes, cells.rows)
+        places = np.searchsorted(self._sizes, self._met_sizes)
+        self._unmet_rows = self._rows - np.bincount(places, self._met_sizes, len(self._sizes))
 
         rows = self.total(np.ones_like)
         self.least, self.most = np.zeros((2, len(rows)))
@@ -57,10 +59,7 @@ class Strata:
         sizes, rest = self._met_sizes, self._unlabelled
         strata = len(self.least)
         met = np.bincount(self._met_strata, rest * amount(np.maximum(rest, 1), sizes), strata)
-        unmet = self._rows - self._sizes * np.bincount(
-            np.searchsorted(self._sizes, sizes), minlength=len(self._sizes)
-        )
-        return met + np.bincount(self.of_sizes, unmet * amount(self._sizes, self._sizes))
+        return met + np.bincount(self.of_sizes, self._unmet_rows * amount(self._sizes, self._sizes))
 
     def largest(self, amount: Amount, rows: float) -> float:
         """The sum of an amount over this many rows, taken from the largest clusters down."""

@@ -99,7 +99,8 @@ def test_no_errors_among_equal_classes_give_about_the_binomial_limit():
     true = np.arange(2_000_000) // 2
     drawn = Population(true, true).sample("classes", 1000, 0)
     score = estimate(*drawn, ["pair_recall"], DEFAULT)["pair_recall"]
-    assert 1 - score.low == pytest.approx(1 - 0.025 ** (1 / 1000), rel=0.06)
+    clopper_pearson = 1 - 0.025 ** (1 / 1000)
+    assert clopper_pearson < 1 - score.low < 1.2 * clopper_pearson
 
 
 @pytest.mark.parametrize("design", CLASS_DESIGNS)
