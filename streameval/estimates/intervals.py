@@ -49,10 +49,14 @@ class Limit:
         """Wilson's margin for errors of unequal size: the d that solves d² = z² (V + w d).
 
         If the truth lies d further out, errors of size w that the sample lacks make up the gap,
-        and add w d to the variance V.
+        and add w d to the variance V. If the sample's own errors lean the other way, the truth
+        has fewer of them, which lowers V. Half of their size matches Poisson's exact limit.
         """
-        shift = z**2 * self.error_size(direction, repeats) / 2
-        return shift + math.sqrt(z**2 * self.variance(repeats) + shift**2)
+        squares = repeats * self.influence**2
+        variance = float(squares.sum())
+        leaning = max(-direction * float(squares @ self.influence), 0) / variance if variance else 0
+        shift = z**2 * (self.error_size(direction, repeats) - leaning / 2) / 2
+        return shift + math.sqrt(z**2 * variance + shift**2)
 
 
 @dataclass(frozen=True, eq=False)
