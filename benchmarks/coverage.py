@@ -9,10 +9,10 @@ import pandas as pd
 from benchmarks.harness import agree, judge
 from benchmarks.populations import Population, geometric, giant, merge, split, spoil, stray, zipf
 from streameval.estimates import differences, estimate
-from streameval.scores.table import SCORES, Settings
+from streameval.scores.table import SCORES, Needs, Settings
 
 SEEDS, CLASSES, ROWS = 200, 200_000, 500_000
-ROW_SCORES = [name for name, definition in SCORES.items() if definition.needs.truth]
+ROW_SCORES = [name for name, score in SCORES.items() if score.needs in (Needs.SIZES, Needs.PARTS)]
 CLASS_SCORES = [name for name in ROW_SCORES if name != "purity"]
 # These do not depend on the sizes of cells that are too small for a sample of rows to measure.
 PAIR_SCORES = [name for name in ROW_SCORES if name.startswith(("pair", "bcubed", "fowlkes"))]

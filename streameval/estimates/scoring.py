@@ -16,7 +16,7 @@ from streameval.estimates.sample import Cells, Labeling, Sample
 from streameval.kernels.compile import Array
 from streameval.scores.profile import Histogram, Profile, Side
 from streameval.scores.score import Score
-from streameval.scores.table import SCORES, Settings
+from streameval.scores.table import SCORES, Needs, Settings
 
 # The margins rest on approximations that can fall a little short, so they aim above 95%.
 _LEVEL = 0.96
@@ -102,6 +102,8 @@ class _Run:
 
     def estimate(self, name: str) -> Estimate | str:
         """The score's estimate, or why there is none."""
+        if SCORES[name].needs is Needs.CELLS:
+            return "The best matching of clusters to classes needs the truth of every row."
         if self.sampled_rows == self.rows > 0:
             return self._exact(name)
         if self.units < 2:

@@ -8,9 +8,9 @@ from streameval.estimates import DESIGNS, Labeling, Sample, differences, estimat
 from streameval.estimates.chance import chance_entropy
 from streameval.scores.expected_mi import expected_mutual_info
 from streameval.scores.profile import Histogram
-from streameval.scores.table import SCORES, Settings
+from streameval.scores.table import SCORES, Needs, Settings
 
-NAMES = [name for name, definition in SCORES.items() if definition.needs.truth]
+NAMES = [name for name, score in SCORES.items() if score.needs in (Needs.SIZES, Needs.PARTS)]
 CLASS_DESIGNS = ("classes", "classes_by_size")
 DEFAULT = Settings()
 
@@ -249,6 +249,7 @@ def test_what_cannot_be_estimated_says_why():
     assert "two or more" in notes([], [], singletons, "rand")
     assert "two or more" in notes([0, 1, 1], [-1, 0, 1], singletons, "rand")
     assert "main class" in notes([0, 1], [0, 1], singletons, "purity")
+    assert "best matching" in notes([0, 1], [0, 1], singletons, "matched_accuracy")
     assert "No two rows share" in notes([0, 1], [0, 1], singletons, "pair_precision")
     assert "share a predicted cluster" in notes([0, 1], [0, 1], one_pair, "pair_precision")
     assert "share a true class" in notes([0, 1], [0, 1], one_pair, "pair_recall")
