@@ -1,7 +1,8 @@
-"""Charts of a report. Each draws on ``ax``, or on a new figure, and returns the matplotlib axes.
+"""Charts. Each draws on ``ax``, or on a new figure, and returns the matplotlib axes.
 
-``contingency``, ``silhouettes`` and ``sizes`` take ``report[pred]`` from a run with
-``details=True``.
+``compare`` and ``against_k`` take a report. ``contingency``, ``silhouettes`` and ``sizes`` take
+``report[pred]`` from a run with ``details=True``. ``agreement`` takes the result of
+``streameval.agreement``, and ``over_time`` a ``Monitor``.
 """
 
 from streameval.render.agreement_chart import agreement

@@ -12,15 +12,57 @@ from itertools import takewhile
 
 
 class InputError(ValueError):
-    """The data or the options cannot be scored. The message says where, and what to do."""
+    """The data or the options cannot be scored.
+
+    It is a ``ValueError``. The message names the file, column and row where it can, and says what
+    to do. The command exits with status 2.
+
+    Examples
+    --------
+    >>> import streameval as se
+    >>> try:
+    ...     se.evaluate(pred=[0, None], true=[0, 1])
+    ... except se.InputError as error:
+    ...     print(str(error).split(". ")[0])
+    In the data, column 'pred', row 1 (counting from 0): the label is missing (null, NaN or empty)
+    """
 
 
 class ClusterError(RuntimeError):
-    """The Dask cluster cannot be reached, or cannot run this release of streameval."""
+    """The Dask cluster cannot be reached, or cannot run this release of streameval.
+
+    It is a ``RuntimeError``. The scheduler did not answer, the cluster gave up the run, or some
+    process lacks this version of streameval. The data is not at fault, so the run can be tried
+    elsewhere. The command exits with status 3.
+
+    Examples
+    --------
+    >>> import streameval as se
+    >>> def score_anywhere(client, **keywords):
+    ...     try:
+    ...         return se.evaluate(client=client, **keywords)
+    ...     except se.ClusterError:  # A memory limit keeps the run on this machine.
+    ...         return se.evaluate(memory_limit="4GB", **keywords)
+    >>> score_anywhere(None, pred=[0, 0, 1], true=[0, 0, 1])["pred"]["rand"].value
+    1.0
+    """
 
 
 class InputWarning(UserWarning):
-    """The data was scored, but something about it deserves a look."""
+    """The data was scored, but something about it deserves a look.
+
+    Files were passed over, rows went unmatched in a join, or labelings tie for the best. To make
+    these stop a pipeline, turn them into errors with the ``warnings`` module.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> import streameval as se
+    >>> report = se.evaluate(pred={"a": [0, 0, 1], "b": [1, 1, 0]}, true=[0, 0, 1])
+    >>> with warnings.catch_warnings(action="ignore", category=se.InputWarning):
+    ...     report.best("adjusted_rand")  # The tie would warn.
+    'a'
+    """
 
 
 def warn(message: str) -> None:

@@ -25,7 +25,37 @@ def _title(what: str, shown: int, result: Result) -> str:
 
 
 def contingency(result: Result, *, limit: int = 30, ax: Axes | None = None) -> Axes:
-    """The contingency table as a heat map, ordered so that the best matches lie on the diagonal."""
+    """Draw the rows of each true class in each cluster as a heat map.
+
+    The best matches are put on the diagonal. A dark cell off it is a cluster that mixes classes, or
+    a class that is split.
+
+    Parameters
+    ----------
+    result : Result
+        ``report[pred]``, from a run with ``details=True``.
+    limit : int, default 30
+        The most clusters to show. Of more, it shows the largest and the worst.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Raises
+    ------
+    ValueError
+        If the run kept no details.
+
+    Examples
+    --------
+    >>> import streameval as se
+    >>> points, labels = [[0], [1], [10], [11]], [0, 0, 1, 1]
+    >>> result = se.evaluate(points, pred=labels, true=list("aaab"), details=True)["pred"]
+    >>> contingency(result).images[0].get_array().tolist()
+    [[2.0, 1.0], [0.0, 1.0]]
+    """
     cells = result._frame("cells")
     clusters = _largest_and_worst(result.per_cluster["cluster"], result.merges["cluster"], limit)
     cells = cells[cells["cluster"].isin(clusters)]
@@ -63,7 +93,36 @@ def contingency(result: Result, *, limit: int = 30, ax: Axes | None = None) -> A
 
 
 def silhouettes(result: Result, *, limit: int = 30, ax: Axes | None = None) -> Axes:
-    """Each cluster's mean silhouette, with 95% error bars when sampled, and the overall mean."""
+    """Draw each cluster's mean silhouette as a bar, and that of all rows as a line.
+
+    A negative mean is red. A sampled silhouette has 95% error bars.
+
+    Parameters
+    ----------
+    result : Result
+        ``report[pred]``, from a run with ``details=True``.
+    limit : int, default 30
+        The most clusters to show. Of more, it shows the largest and the worst.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Raises
+    ------
+    ValueError
+        If the run kept no details, or has no silhouette.
+
+    Examples
+    --------
+    >>> import streameval as se
+    >>> points, labels = [[0], [1], [10], [11]], [0, 0, 1, 1]
+    >>> result = se.evaluate(points, pred=labels, true=list("aaab"), details=True)["pred"]
+    >>> [f"{bar.get_width():.2f}" for bar in silhouettes(result).patches]
+    ['0.90', '0.90']
+    """
     clusters = result.per_cluster
     if "silhouette" not in clusters:
         raise ValueError("There is no silhouette to draw. It needs features, and two clusters.")
@@ -86,7 +145,35 @@ def silhouettes(result: Result, *, limit: int = 30, ax: Axes | None = None) -> A
 
 
 def sizes(result: Result, *, limit: int = 30, ax: Axes | None = None) -> Axes:
-    """Cluster sizes: a bar for each, or size against rank when there are more than ``limit``."""
+    """Draw the number of rows in each cluster.
+
+    Parameters
+    ----------
+    result : Result
+        ``report[pred]``, from a run with ``details=True``.
+    limit : int, default 30
+        Up to this many clusters each has a bar. For more, size is drawn against rank, on
+        logarithmic axes.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Raises
+    ------
+    ValueError
+        If the run kept no details.
+
+    Examples
+    --------
+    >>> import streameval as se
+    >>> points, labels = [[0], [1], [10], [11]], [0, 0, 1, 1]
+    >>> result = se.evaluate(points, pred=labels, true=list("aaab"), details=True)["pred"]
+    >>> sizes(result).get_title()
+    'sizes of 2 clusters'
+    """
     clusters = result.per_cluster
     if len(clusters) <= limit:
         ax = prepared(ax, height=bar_height(len(clusters)))

@@ -22,9 +22,13 @@ from streameval.render.axes import (
     score_title,
 )
 from streameval.render.wording import score_cell
-from streameval.results.ranking import leaders
 from streameval.results.results import Results
 from streameval.scores.score import Score
+from streameval.scores.table import canonical
+
+_MOST_TICKS = 12
+# More clusters always improve these, so their best value says nothing.
+_IMPROVE_WITH_K = ("inertia", "explained_variance")
 
 
 def _values(scores: Sequence[Score]) -> tuple[Array, Array | None]:
@@ -37,10 +41,43 @@ def _values(scores: Sequence[Score]) -> tuple[Array, Array | None]:
 
 
 def compare(report: Results, score: str, *, kind: str = "bar", ax: Axes | None = None) -> Axes:
-    """One score of every labeling, as bars or stems. The best are green."""
+    """Draw one score of every labeling, as bars or stems.
+
+    The best labeling is green, and so is any that cannot be told from it. An estimate has its 95%
+    interval.
+
+    Parameters
+    ----------
+    report : Report
+        What ``evaluate`` returned.
+    score : str
+        The name of a score in the report.
+    kind : {"bar", "stem"}, default "bar"
+        How each value is drawn.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Raises
+    ------
+    KeyError
+        If the report does not have that score.
+
+    Examples
+    --------
+    >>> import streameval as se
+    >>> runs = {"k2": [0, 0, 0, 0, 1, 1], "k3": [0, 0, 1, 1, 2, 2], "k4": [0, 3, 1, 1, 2, 2]}
+    >>> report = se.evaluate([[0], [1], [10], [11], [20], [21]], pred=runs)
+    >>> compare(report, "silhouette").get_title()
+    'silhouette (higher is better)'
+    """
     check_choice("kind", kind, ("bar", "stem"))
+    score = canonical(score)
     scores = {pred: result[score] for pred, result in report.items()}
-    best = leaders(score, scores) if len(scores) > 1 else []
+    best = report._leaders(score) if len(scores) > 1 else []
     values, errors = _values(list(scores.values()))
     places, colours = np.arange(len(scores)), [BEST if pred in best else MAIN for pred in scores]
     ax = prepared(ax, height=bar_height(len(scores)))
@@ -70,16 +107,56 @@ def compare(report: Results, score: str, *, kind: str = "bar", ax: Axes | None =
     return ax
 
 
-def against_k(report: Results, score: str = "silhouette", *, ax: Axes | None = None) -> Axes:
-    """A score against the number of clusters, with any intervals. Use "inertia" for the elbow."""
+def against_k(
+    report: Results, score: str = "silhouette", *, log: bool | None = None, ax: Axes | None = None
+) -> Axes:
+    """Draw a score against the number of clusters, to choose that number.
+
+    A ring marks the best labeling, and any that cannot be told from it. If one of those has the
+    most or the fewest clusters, the title says so, because a better one may lie outside the sweep.
+    An estimate has its 95% interval.
+
+    Parameters
+    ----------
+    report : Report
+        What ``evaluate`` returned.
+    score : str, default "silhouette"
+        The name of a score in the report. "inertia" and "explained_variance" always improve with
+        more clusters, so they have no ring: look for the elbow.
+    log : bool, optional
+        Whether the axis of clusters is logarithmic. By default it is for a wide sweep, such as 10,
+        30, 100, 300.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Raises
+    ------
+    KeyError
+        If the report does not have that score.
+
+    Examples
+    --------
+    >>> import streameval as se
+    >>> runs = {"k2": [0, 0, 0, 0, 1, 1], "k3": [0, 0, 1, 1, 2, 2], "k4": [0, 3, 1, 1, 2, 2]}
+    >>> report = se.evaluate([[0], [1], [10], [11], [20], [21]], pred=runs)
+    >>> against_k(report).lines[0].get_xdata().tolist()
+    [2, 3, 4]
+    """
+    score = canonical(score)
     preds = sorted(report, key=lambda pred: report[pred].n_clusters)
     counts = np.array([report[pred].n_clusters for pred in preds])
     scores = {pred: report[pred][score] for pred in preds}
     values, errors = _values(list(scores.values()))
     ax = prepared(ax)
     ax.errorbar(counts, values, errors, color=MAIN, marker="o", markersize=4, capsize=3)
-    if score != "inertia":  # More clusters always lower it, so its least value says nothing.
-        best = np.isin(preds, leaders(score, scores))
+    remark = ""
+    if score not in _IMPROVE_WITH_K:
+        best = np.isin(preds, report._leaders(score))
+        remark = _edge_remark(counts, best)
         ax.scatter(
             counts[best],
             values[best],
@@ -89,24 +166,84 @@ def against_k(report: Results, score: str = "silhouette", *, ax: Axes | None = N
             linewidths=2,
             zorder=3,
         )
-    if counts[-1] > 50 * max(counts[0], 1):
+    if _is_wide(counts) if log is None else log:
         ax.set_xscale("log")
+        _label_log_axis(ax, counts)
     else:
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     ax.grid(alpha=0.3)
     ax.set_xlabel("clusters")
-    ax.set_title(
-        "inertia (look for the elbow)" if score == "inertia" else score_title(score), size=10
-    )
+    title = f"{score} (look for the elbow)" if score in _IMPROVE_WITH_K else score_title(score)
+    ax.set_title(title + remark, size=10)
     return ax
 
 
+def _is_wide(counts: Array) -> bool:
+    """A sweep of every k from 2 to 50 is evenly spaced, and reads best on a linear axis."""
+    fewest, most = max(counts[0], 1), counts[-1]
+    return bool(most > 50 * fewest or (most >= 10 * fewest and np.median(counts) < most / 3))
+
+
+def _label_log_axis(ax: Axes, counts: Array) -> None:
+    """Mark the numbers of clusters that were tried, leaving out any that would overlap."""
+    tried = np.unique(counts[counts > 0])
+    ticks = list(tried[:1])
+    for count in tried[1:]:
+        if count / ticks[-1] >= (tried[-1] / tried[0]) ** (1 / _MOST_TICKS):
+            ticks.append(count)
+    ax.set_xticks(ticks, [f"{count:,}" for count in ticks])
+    ax.set_xticks([], minor=True)
+
+
+def _edge_remark(counts: Array, best: Array) -> str:
+    """A best value at either end of the sweep may be beaten by one outside it."""
+    if counts[0] == counts[-1]:
+        return ""
+    if counts[-1] in counts[best]:
+        return "\nthe best is at the edge of the sweep: try more clusters"
+    if counts[0] in counts[best]:
+        return "\nthe best is at the edge of the sweep" + (
+            ": try fewer clusters" if counts[0] > 2 else ""
+        )
+    return ""
+
+
 def over_time(monitor: Any, score: str, *, ax: Axes | None = None) -> Axes:
-    """A score or a signal in each window of a ``Monitor``, or of a list of its windows."""
+    """Draw a score or a signal in each window of a monitor, with a line for each labeling.
+
+    Parameters
+    ----------
+    monitor : Monitor or list of Window
+        A monitor that has windows, or some of its ``windows()``.
+    score : str
+        The name of a score, or of a signal such as "size_drift".
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Raises
+    ------
+    ValueError
+        If there are no windows.
+    KeyError
+        If the windows do not have that score.
+
+    Examples
+    --------
+    >>> import streameval as se
+    >>> monitor = se.Monitor(pred="cluster", true="label", window=1)
+    >>> for clusters in ([0, 0, 1, 1], [0, 1, 0, 1]):
+    ...     _ = monitor.update({"label": [0, 0, 1, 1], "cluster": clusters})
+    >>> over_time(monitor, "adjusted_rand").lines[0].get_ydata().tolist()
+    [1.0, -0.5]
+    """
     windows: Sequence[Any] = monitor.windows() if hasattr(monitor, "windows") else monitor
     if not windows:
         raise ValueError("There are no windows to draw. Give the monitor a window, and some rows.")
-    ax = prepared(ax, height=3.2)
+    ax, score = prepared(ax, height=3.2), canonical(score)
     ends: list[Any] = [window.end for window in windows]
     marker = "o" if len(windows) < 60 else ""
     lines = [

@@ -1,4 +1,8 @@
-"""Scores from the clusters' moments, with Euclidean distances."""
+"""Scores from the clusters' moments, with Euclidean distances.
+
+There are n rows in k clusters. W sums the squared distances from the rows to their centroids, and
+S those from each row's centroid to the overall mean.
+"""
 
 import math
 
@@ -18,6 +22,7 @@ def too_few_or_many(clusters: int, rows: int) -> Degenerate | None:
 
 
 def calinski_harabasz(clusters: Centroids) -> float | Degenerate:
+    """Calinski and Harabasz (1974): (S / (k - 1)) / (W / (n - k))."""
     k, n = len(clusters), clusters.rows
     if undefined := too_few_or_many(k, n):
         return undefined
@@ -28,11 +33,16 @@ def calinski_harabasz(clusters: Centroids) -> float | Degenerate:
 
 
 def davies_bouldin(clusters: Centroids, scatters: Array) -> float | Degenerate:
-    """``scatters`` are the mean distances from the centroids."""
+    """Davies and Bouldin (1979): the mean over clusters i of the largest (s_i + s_j) / d_ij.
+
+    Here d is the distance between two centroids, and ``scatters`` holds s, each cluster's mean
+    distance from its centroid. This is their q = 1, which scikit-learn uses.
+    """
     return too_few_or_many(len(clusters), clusters.rows) or _mean_worst(clusters.overlaps(scatters))
 
 
 def davies_bouldin_rms(clusters: Centroids) -> float | Degenerate:
+    """Davies and Bouldin (1979) with q = 2: s is the root-mean-square distance from a centroid."""
     return too_few_or_many(len(clusters), clusters.rows) or _mean_worst(clusters.rms_overlaps)
 
 
@@ -45,9 +55,11 @@ def _mean_worst(overlaps: Overlaps) -> float | Degenerate:
 
 
 def inertia(clusters: Centroids) -> float:
+    """W, which k-means minimises (MacQueen 1967)."""
     return clusters.within
 
 
 def explained_variance(clusters: Centroids) -> float | Degenerate:
+    """S / (S + W), which the analysis of variance calls eta squared."""
     total = clusters.between + clusters.within
     return clusters.between / total if total else Degenerate("All rows are the same point.")

@@ -17,6 +17,7 @@ _ROUNDING = Decimal("1e-52")
 
 
 def mutual_info(table: Profile) -> Decimal:
+    """Shannon (1948): MI = H(true) + H(pred) - H(true, pred), where H is entropy."""
     if table.true.sizes.count < 2 or table.pred.sizes.count < 2:
         return Decimal(0)
     shared = table.true.sizes.entropy + table.pred.sizes.entropy - table.cells.entropy
@@ -28,6 +29,7 @@ def _same_partition(table: Profile) -> bool:
 
 
 def normalized_mutual_info(table: Profile, average_method: str) -> Decimal:
+    """MI / average(H(true), H(pred)). Vinh, Epps and Bailey (2010) compare the four averages."""
     if _same_partition(table):
         return Decimal(1)
     shared = mutual_info(table)
@@ -48,17 +50,19 @@ def adjusted_mutual_info(table: Profile, average_method: str) -> Decimal:
 
 
 def homogeneity(table: Profile) -> Decimal:
+    """Rosenberg and Hirschberg (2007): h = 1 - H(true | pred) / H(true) = MI / H(true)."""
     entropy = table.true.sizes.entropy
     return mutual_info(table) / entropy if entropy else Decimal(1)
 
 
 def completeness(table: Profile) -> Decimal:
+    """Rosenberg and Hirschberg (2007): c = 1 - H(pred | true) / H(pred) = MI / H(pred)."""
     entropy = table.pred.sizes.entropy
     return mutual_info(table) / entropy if entropy else Decimal(1)
 
 
 def v_measure(table: Profile, beta: float) -> Decimal:
-    """Rosenberg and Hirschberg (2007). A ``beta`` above 1 favours completeness."""
+    """Rosenberg and Hirschberg (2007): (1 + beta) h c / (beta h + c)."""
     h, c, weight = homogeneity(table), completeness(table), Decimal(beta)
     return (1 + weight) * h * c / (weight * h + c) if h and c else Decimal(0)
 

@@ -6,11 +6,35 @@ from typing import Any, NamedTuple
 
 @dataclass(frozen=True)
 class Score:
-    """A value, or ``None`` with a ``note`` saying why there is none.
+    """One score's value, with what a reader needs in order to trust it.
 
-    ``rows`` is how many rows it describes. An estimate is not ``exact`` and has a 95% interval
-    from ``low`` to ``high``. A ``stand_in`` is the value that scikit-learn gives where the
-    definition has none: it never wins a comparison or passes a threshold.
+    A report holds these, as ``report[pred][name]``. ``float(score)`` gives the value, or raises
+    ``ValueError`` with the note if there is none.
+
+    Attributes
+    ----------
+    value : float or None
+        ``None`` if the score is undefined for this data.
+    exact : bool
+        False for an estimate. An exact value is within 1e-9 of the score's definition.
+    rows : int
+        The number of rows that it describes.
+    low, high : float or None
+        The ends of an estimate's 95% interval.
+    note : str or None
+        Why there is no value, or what else a reader should know, such as the share of noise.
+    stand_in : bool
+        True if the definition gives no value, and this is the one that scikit-learn returns in its
+        place. A stand-in never wins a comparison or passes a threshold.
+
+    Examples
+    --------
+    >>> import streameval as se
+    >>> result = se.evaluate(pred=[0, 1, 2], true=[0, 0, 1], metrics="all")["pred"]
+    >>> float(result["purity"]), result["purity"].exact
+    (1.0, True)
+    >>> result["pair_precision"].value is None, result["pair_precision"].note
+    (True, 'No two rows share a predicted cluster.')
     """
 
     value: float | None
@@ -27,6 +51,19 @@ class Score:
         return float(self.value)
 
     def to_dict(self) -> dict[str, Any]:
+        """The score as plain values, as the command's JSON has it.
+
+        Returns
+        -------
+        dict
+            Always ``value``, ``exact`` and ``rows``. ``low``, ``high``, ``note`` and ``stand_in`` are
+            there only where they apply.
+
+        Examples
+        --------
+        >>> Score(0.5, rows=100).to_dict()
+        {'value': 0.5, 'exact': True, 'rows': 100}
+        """
         extras = {"low": self.low, "high": self.high, "note": self.note}
         extras = {key: value for key, value in extras.items() if value is not None}
         marks = {"stand_in": True} if self.stand_in else {}

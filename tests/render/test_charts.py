@@ -41,6 +41,50 @@ def test_against_k(report):
     assert charts.against_k(report).containers[0].has_yerr
 
 
+def sweep(counts, true_count):
+    rows = np.arange(6000)
+    return se.evaluate(
+        pred={f"k{k}": rows * k // 6000 for k in counts}, true=rows * true_count // 6000
+    )
+
+
+@pytest.mark.parametrize(
+    ("counts", "log", "scale"),
+    [
+        ((10, 30, 100, 300), None, "log"),
+        ((10, 30, 100, 300), False, "linear"),
+        (range(2, 50, 3), None, "linear"),
+        ((2, 3, 4), True, "log"),
+    ],
+)
+def test_a_wide_sweep_has_a_log_axis(counts, log, scale):
+    ax = charts.against_k(sweep(counts, 30), "ari", log=log)
+    assert ax.get_xscale() == scale
+    assert scale == "linear" or ticks(ax.xaxis) == [str(k) for k in counts]
+
+
+@pytest.mark.parametrize(
+    ("true_count", "remarks"),
+    [
+        (4, ["the best is at the edge of the sweep: try fewer clusters"]),
+        (8, []),
+        (32, ["the best is at the edge of the sweep: try more clusters"]),
+    ],
+)
+def test_it_says_when_the_best_is_at_the_edge(true_count, remarks):
+    title = charts.against_k(sweep((16, 4, 8), true_count), "ari").get_title()
+    assert title.splitlines() == ["adjusted_rand (higher is better)", *remarks]
+
+
+def test_the_heat_map_of_agreement():
+    runs = {"$a^$": [0, 0, 1], "one": [0, 0, 0], "alone": [0, 1, 2]}
+    matrix = se.agreement(runs, metric="pair_precision")
+    ax = charts.agreement(matrix)
+    np.testing.assert_array_equal(ax.images[0].get_array().filled(np.nan), matrix)
+    assert ticks(ax.yaxis) == ticks(ax.xaxis) == [r"\$a^\$", "one", "alone"]
+    assert [text.get_text() for text in ax.texts[:3]] == ["1.00", "0.33", "n/a"]
+
+
 def test_matches_lie_on_the_diagonal(blobs):
     names = np.array(["$x^$", "c", "a", "f", "b", "e"])
     result = se.evaluate(pred=names[blobs["true"]], true=blobs["good"], details=True)["pred"]
