@@ -8,14 +8,15 @@ from typing import TYPE_CHECKING, Any
 
 from streameval.api.options import Path, from_keywords
 from streameval.data.batch import Selection
-from streameval.data.tables import is_frame, is_table
-from streameval.errors import InputError, some_of, suggestion
+from streameval.data.tables import column_names, get_column, is_frame, is_table
+from streameval.errors import InputError, suggestion
 from streameval.execution.resources import Resources
 from streameval.execution.runner import Runner
 from streameval.execution.scan import Scan
+from streameval.inputs.arrays import ArraySource
 from streameval.inputs.dataset import Source
 from streameval.inputs.files import FileOptions
-from streameval.inputs.opening import one_name, open_input
+from streameval.inputs.opening import as_names, one_name, open_columns
 from streameval.limits import limits
 from streameval.outputs.staging import Outputs
 from streameval.passes.pairwise import count_pairwise
@@ -44,6 +45,7 @@ def agreement(
     storage_options: Mapping[str, Any] | None = None,
     delimiter: str | None = None,
     encoding: str = "utf-8",
+    na_values: str | Iterable[str] | None = None,
     client: Any = None,
     workers: int | None = None,
     memory_limit: int | str | None = None,
@@ -85,6 +87,8 @@ def agreement(
         The separator in CSV files. By default it is found from the header.
     encoding : str, default "utf-8"
         The encoding of CSV files.
+    na_values : str or list of str, optional
+        Labels in files that mean missing, such as ``"NA"``.
     client : distributed.Client, optional
         The Dask cluster to run on. By default the active one, or else local threads.
     workers : int, optional
@@ -160,20 +164,34 @@ def _label_score(metric: str) -> Definition:
 def _open_labelings(data: Any, pred: Any, wanted: Selection, files: FileOptions) -> Source:
     if pred is None and (is_table(data) or is_frame(data) or _lists_arrays(data)):
         data, pred = (None, data) if wanted.counts is None else (data, "*")
-    if data is None and _lists_arrays(pred):
-        pred = dict(enumerate(pred))
-    source = open_input(data, pred, None, None, wanted, files)
-    names = source.selection.pred
-    if source.selection.features:
+    if pred is None:
+        raise InputError("pred is needed: the labelings, or their columns' names.")
+    if data is None:
+        source = _open_arrays(pred, wanted)
+    elif isinstance(pred, Mapping) or is_frame(pred) or _lists_arrays(pred):
         raise InputError("With arrays of labels as pred, leave out data. No features are needed.")
+    else:
+        source = open_columns(data, replace(wanted, pred=as_names("pred", pred)), files)
+    names = source.selection.pred
     if len(names) < 2:
-        raise InputError(f"Agreement needs two labelings or more, and pred gives {some_of(names)}.")
+        raise InputError(f"Agreement needs two labelings or more, and pred gives {len(names)}.")
     if len(names) > limits().compared_labelings:
         raise InputError(
             f"pred gives {len(names):,} labelings, and the limit is "
             f"{limits().compared_labelings:,}, because each pair of them needs a table."
         )
     return source
+
+
+def _open_arrays(pred: Any, wanted: Selection) -> Source:
+    if wanted.counts is not None:
+        raise InputError("counts names a column, so the labelings must be columns of data too.")
+    if _lists_arrays(pred):
+        pred = dict(enumerate(pred))
+    if not (is_frame(pred) or is_table(pred)):
+        raise InputError("Without data, pred must be a dict, a frame or a list of arrays.")
+    arrays = {str(name): get_column(pred, name, "pred") for name in column_names(pred)}
+    return ArraySource(arrays, replace(wanted, pred=tuple(arrays)))
 
 
 def _lists_arrays(value: Any) -> bool:

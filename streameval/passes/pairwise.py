@@ -38,7 +38,10 @@ def count_pairwise(scan: Scan, plan: Plan) -> Iterator[tuple[Pair, TableStatisti
     pairs = list(combinations_with_replacement(names, 2))
     size = piece_size(scan.data.size, 2 * limits().task_bytes, _USUAL_TASKS)
     scan = replace(scan, tasks=group_pieces(scan.data.pieces, size, split=False))
-    if len(pairs) <= _FEW_TABLES or not (scan.data.repeatable and scan.data.portable):
+    if not (scan.data.repeatable and scan.data.portable):  # A stream allows no second attempt.
+        yield from _tables(_count(scan, plan, pairs), pairs)
+        return
+    if len(pairs) <= _FEW_TABLES:
         share = limits().task_bytes // len(pairs)
         dense = min(limits().dense_cells, share // _DENSE_CELL_BYTES)
         hashed = min(limits().table_cells, share // _HASHED_CELL_BYTES)

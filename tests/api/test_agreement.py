@@ -168,6 +168,10 @@ def test_names_stay_text(cli, tmp_path):
         ({"pred": [[0], [1]], "metric": "adjusted_rnd"}, "Did you mean 'adjusted_rand'"),
         ({"pred": [[0], [1]], "metric": ["ari", "nmi"]}, "one score"),
         ({"pred": {"a": [0], "b": [1]}, "data": np.zeros((1, 2))}, "leave out data"),
+        ({"pred": {1: [0], "1": [1], "b": [0]}}, "several columns"),
+        ({"pred": [0, 1]}, "a list of arrays"),
+        ({"data": "runs/"}, "pred is needed"),
+        ({"pred": [[0], [1]], "counts": "n"}, "counts names a column"),
         ({"pred": [[0]] * 501}, "the limit is 500"),
     ],
 )
