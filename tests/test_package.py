@@ -1,7 +1,10 @@
 import ast
+import dataclasses
+import doctest
 import graphlib
 import inspect
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -11,7 +14,7 @@ import pytest
 import streameval as se
 from streameval import charts, metrics
 from streameval.cli.main import streameval as command
-from streameval.scores.table import SCORES
+from streameval.scores.table import ALIASES, SCORES
 
 ROOT = Path(__file__).parents[1]
 
@@ -46,22 +49,94 @@ def test_imports_run_one_way():
     graphlib.TopologicalSorter(graph).prepare()  # It raises at a circle, also within a folder.
 
 
+# These classes, with their methods, and functions do not have their full docstrings yet.
+NOT_YET_DOCUMENTED = {
+    *("evaluate", "Report", "Result", "Monitor", "Window", "Alert"),
+    *("State", "load", "Contingency", "Moments", "diff"),
+}
+
+
+def public_objects():
+    """Every public function, class, method and property, by its name."""
+    for module in (se, metrics, charts):
+        for name in module.__all__:
+            if module is se and name in NOT_YET_DOCUMENTED:
+                continue
+            value = getattr(module, name)
+            yield pytest.param(value, id=f"{module.__name__}.{name}")
+            for title, member in inspect.getmembers(value) if inspect.isclass(value) else ():
+                function = member.fget if isinstance(member, property) else member
+                ours = inspect.isroutine(function) and "streameval" in str(
+                    getattr(function, "__module__", "")
+                )
+                if ours and not title.startswith("_"):
+                    yield pytest.param(member, id=f"{module.__name__}.{name}.{title}")
+
+
+def sections(docstring):
+    """The names that each section of a numpydoc docstring lists, in order."""
+    _, *parts = re.split(r"^(\w[\w ]*)\n-{3,}$", docstring, flags=re.MULTILINE)
+    return {
+        title: [
+            name.replace("\\", "")
+            for line in body.splitlines()
+            if line[:1].strip()
+            for name in line.split(" :")[0].split(", ")
+        ]
+        for title, body in zip(parts[::2], parts[1::2], strict=True)
+    }
+
+
+def parameter_names(value):
+    stars = {inspect.Parameter.VAR_POSITIONAL: "*", inspect.Parameter.VAR_KEYWORD: "**"}
+    parameters = inspect.signature(value).parameters.values()
+    return [stars.get(each.kind, "") + each.name for each in parameters if each.name != "self"]
+
+
+@pytest.mark.parametrize("value", public_objects())
+def test_a_public_docstring_stands_alone(value):
+    """pytest runs the examples themselves, as doctests."""
+    docstring = inspect.cleandoc(value.__doc__ or "")
+    assert docstring
+    if isinstance(value, property):
+        return
+    found = sections(docstring)
+    examples = doctest.DocTestParser().get_examples(docstring)
+    assert "Examples" in found
+    assert [each for each in examples if not each.options.get(doctest.SKIP)]
+    if dataclasses.is_dataclass(value):  # A record lists its fields, but for its bases' fields.
+        documented = [sections(inspect.getdoc(base) or "") for base in value.__mro__]
+        listed = {n for s in documented for n in s.get("Attributes", []) + s.get("Parameters", [])}
+        fields = {field.name for field in dataclasses.fields(value)}
+        assert {name for name in fields if not name.startswith("_")} <= listed
+        assert [name for name in listed - fields if not hasattr(value, name)] == []
+    elif value is se.State:  # Only `load` makes one.
+        assert "Parameters" not in found
+    elif not (inspect.isclass(value) and issubclass(value, BaseException)):
+        documented = found.get("Parameters", []) + found.get("Other Parameters", [])
+        assert sorted(documented) == sorted(parameter_names(value))
+    if inspect.isroutine(value) and value.__annotations__.get("return") not in (None, "None"):
+        assert {"Returns", "Yields"} & found.keys()
+
+
+def code_words(*pages):
+    """Each whole name or flag that these pages set as code."""
+    text = "\n".join(page.read_text() for page in pages)
+    code = " ".join(re.findall(r"```.*?```|`[^`]+`", text, flags=re.DOTALL))
+    return set(re.findall(r"-{0,2}\w[\w-]*", code))
+
+
 def test_the_manual_names_everything_public():
-    manual = "".join(path.read_text() for path in (ROOT / "docs").glob("*.md"))
-    names = [*se.__all__, *metrics.__all__, *charts.__all__, *SCORES]
-    names += [
-        name
-        for function in (se.evaluate, se.Monitor)
-        for name in inspect.signature(function).parameters
-    ]
-    names += [
-        p.opts[0]
-        for sub in command.commands.values()
-        for p in sub.params
-        if p.opts[0].startswith("--")
-    ]
-    assert [name for name in names if name not in manual] == []
-    assert all(hasattr(se, name) for name in se.__all__)
+    docs = ROOT / "docs"
+    assert {*se.__all__, *metrics.__all__, *charts.__all__} - code_words(docs / "api.md") == set()
+    assert {*SCORES, *ALIASES} - code_words(docs / "scores.md") == set()
+    assert set(command.commands) - code_words(docs / "command.md") == set()
+    flags = {flag.opts[0] for each in command.commands.values() for flag in each.params}
+    assert {flag for flag in flags if flag[0] == "-"} - code_words(*docs.glob("*.md")) == set()
+
+
+def test_every_score_gives_its_definition():
+    assert [name for name, s in SCORES.items() if s.formula and not s.formula.__doc__] == []
 
 
 def test_it_runs_with_nowhere_to_cache():
@@ -86,6 +161,7 @@ def test_the_examples_run(example, tmp_path):
         "choose_k": "The silhouette chooses k_7",
         "cluster_job": "pair_precision",
         "compare_algorithms": "Best by adjusted_rand",
+        "digit_labelings": "14 labelings",
         "digits": "All agree with scikit-learn",
         "drifting_stream": "over the limit",
     }

@@ -56,8 +56,8 @@ class Score:
         Returns
         -------
         dict
-            Always ``value``, ``exact`` and ``rows``. ``low``, ``high``, ``note`` and ``stand_in`` are
-            there only where they apply.
+            Always ``value``, ``exact`` and ``rows``. ``low``, ``high``, ``note`` and ``stand_in``
+            are there only where they apply.
 
         Examples
         --------
