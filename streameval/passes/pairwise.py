@@ -49,9 +49,13 @@ def count_pairwise(scan: Scan, plan: Plan) -> Iterator[tuple[Pair, TableStatisti
             first = _count(scan, plan, pairs)
         yield from _tables(first, pairs)
         return
+    # Each batch costs some Python calls for every table, so batches are larger if memory allows.
+    usual = limits().batch_bytes
+    batch_bytes = max(usual, min(2 * usual, limits().task_bytes // 8))
     try:
-        # The guard bounds the tables, so `keep_tables` spares the pass its look at the first rows.
-        first = _count(scan, replace(plan, keep_tables=True), pairs, {"guard": _Guard(names)})
+        with replace(limits(), batch_bytes=batch_bytes).applied():
+            # The guard bounds the tables. `keep_tables` skips the estimate of their size.
+            first = _count(scan, replace(plan, keep_tables=True), pairs, {"guard": _Guard(names)})
     except _TooManyCellsError:
         pass
     else:
