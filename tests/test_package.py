@@ -93,7 +93,7 @@ def parameter_names(value):
     return [stars.get(each.kind, "") + each.name for each in parameters if each.name != "self"]
 
 
-@pytest.mark.parametrize("value", public_objects())
+@pytest.mark.parametrize("value", list(public_objects()))
 def test_a_public_docstring_stands_alone(value):
     """pytest runs the examples themselves, as doctests."""
     docstring = inspect.cleandoc(value.__doc__ or "")
@@ -110,9 +110,8 @@ def test_a_public_docstring_stands_alone(value):
         fields = {field.name for field in dataclasses.fields(value)}
         assert {name for name in fields if not name.startswith("_")} <= listed
         assert [name for name in listed - fields if not hasattr(value, name)] == []
-    elif value is se.State:  # Only `load` makes one.
-        assert "Parameters" not in found
-    elif not (inspect.isclass(value) and issubclass(value, BaseException)):
+    elif not (inspect.isclass(value) and issubclass(value, BaseException | se.State)):
+        # Users make neither an exception nor a `State`, which comes from `load`.
         documented = found.get("Parameters", []) + found.get("Other Parameters", [])
         assert sorted(documented) == sorted(parameter_names(value))
     if inspect.isroutine(value) and value.__annotations__.get("return") not in (None, "None"):
