@@ -8,5 +8,15 @@
 from streameval.render.agreement_chart import agreement
 from streameval.render.cluster_charts import contingency, silhouettes, sizes
 from streameval.render.score_charts import against_k, compare, over_time
+from streameval.render.slice_chart import slices
 
-__all__ = ["against_k", "agreement", "compare", "contingency", "over_time", "silhouettes", "sizes"]
+__all__ = [
+    "against_k",
+    "agreement",
+    "compare",
+    "contingency",
+    "over_time",
+    "silhouettes",
+    "sizes",
+    "slices",
+]

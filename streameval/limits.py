@@ -34,6 +34,8 @@ class Limits:
     centroid_values: int = 1 << 27  # Clusters times features: room for 50,000 x 2,048.
     matched_cells: int = 1 << 22  # Of a table whose clusters are matched to its classes.
     contested_cells: int = 1 << 18  # Of those, the ones that are left to the solver.
+    sample_entries: int = 1 << 24  # Distinct rows of labels in a sample of truth.
+    true_pairs: int = 1 << 26
     slices: int = 200_000
     listed_clusters: int = 100_000
     compared_labelings: int = 500  # In `agreement`, which counts a table for each pair of them.

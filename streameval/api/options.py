@@ -4,11 +4,17 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
-from typing import Any, TypeAlias, TypeVar
+from dataclasses import dataclass, fields, replace
+from typing import Any, TypeAlias, TypeVar, get_type_hints
 
-from streameval.errors import InputError
-from streameval.inputs.opening import as_names, one_name
+from streameval.errors import InputError, check_choice
+from streameval.estimates import DESIGNS
+from streameval.execution.resources import Resources
+from streameval.inputs.files import FileOptions
+from streameval.inputs.opening import as_names, has_named_columns
+from streameval.scores.table import Settings
+from streameval.silhouette.options import SilhouetteOptions
+from streameval.statistics.policy import Policy
 
 Path: TypeAlias = str | os.PathLike[str]
 _Options = TypeVar("_Options")
@@ -22,40 +28,75 @@ def from_keywords(kind: type[_Options], keywords: Mapping[str, Any]) -> _Options
 
 @dataclass(frozen=True)
 class JoinOptions:
-    """How labels in another data set are paired with the rows."""
+    """Labels in other data sets, how they are paired with the rows, and which rows have truth."""
 
+    pred_data: Any = None
     true_data: Any = None
     on: tuple[str, ...] = ()
     true_on: tuple[str, ...] = ()
+    positional: bool = False
+    true_pairs: tuple[str, ...] = ()
+    true_sample: str | None = None
 
     def __post_init__(self) -> None:
-        on = as_names("on", self.on)
-        true_on = as_names("true_on", self.true_on) or on
-        object.__setattr__(self, "on", on)
-        object.__setattr__(self, "true_on", true_on)
-        if self.true_data is None and true_on:
+        for name in ("on", "true_on", "true_pairs"):
+            object.__setattr__(self, name, as_names(name, getattr(self, name)))
+        if self.true_data is None and (self.true_on or self.true_pairs):
+            raise InputError("true_on and true_pairs name columns of true_data (--true-data).")
+        if self.true_data is None and self.pred_data is None and (self.on or self.positional):
             raise InputError(
-                "on and true_on name the keys of a join, and need true_data (--true-data)."
+                "on and positional say how to pair rows, and need true_data (--true-data) or "
+                "pred_data (--pred-data)."
             )
-        if self.true_data is not None and not on:
-            raise InputError("true_data needs on (--on), the key to join by.")
-        if len(on) != len(true_on):
+        if self.on and self.positional:
+            raise InputError("Rows are paired either by a key (on) or by position, not by both.")
+        if self.true_on and len(self.on) != len(self.true_on):
             raise InputError(
-                f"on names {len(on)} columns and true_on {len(true_on)}. They must pair up."
+                f"on names {len(self.on)} columns and true_on {len(self.true_on)}. "
+                "They must pair up."
             )
+        if self.true_sample is not None:
+            check_choice("true_sample", self.true_sample, DESIGNS)
+        if self.true_pairs:
+            self._check_pairs()
+        object.__setattr__(self, "true_on", self.true_on or self.on)
+
+    def _check_pairs(self) -> None:
+        if len(self.true_pairs) != 2 or len(set(self.true_pairs)) != 2:
+            raise InputError("true_pairs must name two columns (give --true-pairs twice).")
+        if len(self.on) != 1 or self.true_on:
+            raise InputError(
+                "true_pairs needs on (--on): the one column of the data whose keys the pairs hold."
+            )
+        if self.true_sample is not None:
+            raise InputError(
+                "With true_pairs a row that is in no pair is alone in its class, so no row is "
+                "unlabelled and true_sample does not apply. For a sample, give each row's class."
+            )
+
+    @property
+    def predictions(self) -> dict[str | None, Any]:
+        """The data sets of ``pred_data`` by name. One that is given by itself has no name."""
+        given = self.pred_data
+        if given is None:
+            return {}
+        # A dict of columns is one table, unless its arrays can only be labelings.
+        if isinstance(given, Mapping) and (
+            not self.on or all(map(has_named_columns, given.values()))
+        ):
+            if not given:
+                raise InputError("pred_data is empty. Give at least one data set.")
+            return {str(name): data for name, data in given.items()}
+        return {None: given}
 
 
 @dataclass(frozen=True)
 class RowOptions:
     """How the rows are grouped, weighted and scaled."""
 
-    by: tuple[str, ...] = ()
-    counts: str | None = None
+    by: Any = None  # Names of columns or, to `evaluate`, arrays.
+    counts: Any = None
     normalize: bool = False
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "by", tuple(dict.fromkeys(as_names("by", self.by))))
-        one_name("counts", self.counts)
 
 
 @dataclass(frozen=True)
@@ -74,4 +115,43 @@ class OutputOptions:
         if self.id and self.per_row is None:
             raise InputError(
                 "id names a column for the per_row output, and needs per_row (--per-row)."
+            )
+
+
+@dataclass(frozen=True)
+class Options:
+    """All the options of ``evaluate``. Each field is built from the keywords that it names."""
+
+    policy: Policy
+    settings: Settings
+    silhouette: SilhouetteOptions
+    files: FileOptions
+    resources: Resources
+    joins: JoinOptions
+    rows: RowOptions
+    outputs: OutputOptions
+
+    @classmethod
+    def of(cls, keywords: Mapping[str, Any]) -> Options:
+        options = cls(*(from_keywords(kind, keywords) for kind in get_type_hints(cls).values()))
+        if options.outputs.per_row is None:
+            return options
+        if options.silhouette.method == "sampled":
+            raise InputError(
+                "per_row writes every row's exact silhouette, so it cannot be sampled."
+            )
+        return replace(options, silhouette=replace(options.silhouette, method="exact"))
+
+    def __post_init__(self) -> None:
+        if self.joins.true_sample is None:
+            return
+        if self.outputs.save_state is not None:
+            raise InputError(
+                "A state cannot hold a sample of truth, since samples from two runs would not "
+                "merge into one. Leave out save_state or true_sample."
+            )
+        if self.policy.true_noise == "drop":
+            raise InputError(
+                "true_noise='drop' cannot go with true_sample: which of the unlabelled rows are "
+                "noise is not known. Use 'singletons' or 'cluster'."
             )

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from streameval.api.slices import Slices
 from streameval.errors import some_of, warn
+from streameval.outputs.staging import Outputs
+from streameval.render.page_file import stage_page
 from streameval.results.result import Result
 from streameval.results.results import Results
 from streameval.results.scoring import Scoring, build_result
@@ -22,10 +25,31 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class Report(Results):
-    """Results by predicted column: ``report["kmeans"]["adjusted_rand"].value``.
+    """What ``evaluate`` returns: a mapping from each labeling's name to its ``Result``.
 
-    ``passes`` counts the reads of the data. ``unmatched_pred`` and ``unmatched_true`` count the
-    rows that a join left out, and are ``None`` without one.
+    It prints as a table, and displays as HTML in a notebook.
+
+    Attributes
+    ----------
+    rows : int
+        The rows read. Each result says what became of them.
+    files : int
+        The files read.
+    passes : int
+        How many times the data was read.
+    unmatched_pred, unmatched_true : int or None
+        The rows of the data, and of ``true_data``, that a join left out. ``None`` without one.
+    slices : Mapping
+        With ``by``, a ``Report`` for each value: ``report.slices["BR"]``. A tuple is the key if
+        there are several columns, and ``None`` if the value is null. ``report.slices.to_pandas()``
+        has them all in one table.
+
+    Examples
+    --------
+    >>> import streameval as se
+    >>> report = se.evaluate(pred={"a": [0, 0, 1], "b": [0, 1, 2]}, true=[0, 0, 1])
+    >>> list(report), report.rows, report["a"]["adjusted_rand"].value
+    (['a', 'b'], 3, 1.0)
     """
 
     @property
@@ -34,7 +58,37 @@ class Report(Results):
         return Slices(self._by, self._slices)
 
     def best(self, score: str) -> str:
-        """The column that does best at a score. Warns if others cannot be told from it."""
+        """Name the labeling that does best at a score.
+
+        Parameters
+        ----------
+        score : str
+            A score of this report. Its own direction decides what is best.
+
+        Returns
+        -------
+        str
+            The labeling's name.
+
+        Raises
+        ------
+        KeyError
+            If the score was not computed.
+        ValueError
+            If no labeling has a value that can be compared.
+
+        Warns
+        -----
+        InputWarning
+            If others cannot be told from it, or the labelings were scored on different rows.
+
+        Examples
+        --------
+        >>> import streameval as se
+        >>> report = se.evaluate(pred={"a": [0, 0, 1], "b": [0, 1, 2]}, true=[0, 0, 1])
+        >>> report.best("adjusted_rand")
+        'a'
+        """
         score = canonical(score)
         ranked = self._leaders(score)
         if score not in SCORES:
@@ -46,10 +100,28 @@ class Report(Results):
             raise ValueError(f"No column has a value of {score} that can be compared.")
         if len(ranked) > 1:
             warn(f"There is a tie on {score}: {some_of(ranked)} cannot be told apart.")
+        if lacking := [
+            pred for pred, result in self.items() if result._lacks_rows and len(self) > 1
+        ]:
+            warn(f"The labelings may be scored on different rows: {some_of(lacking)} lack some.")
         return ranked[0]
 
     def to_dict(self) -> dict[str, Any]:
-        """Plain values, which are strict JSON."""
+        """Give the whole report as plain values, as ``--format json`` prints it.
+
+        Returns
+        -------
+        dict
+            Strict JSON, with the keys ``rows``, ``files``, ``passes`` and ``results``, and any
+            ``unmatched_pred``, ``unmatched_true`` and ``slices``.
+
+        Examples
+        --------
+        >>> import streameval as se
+        >>> report = se.evaluate(pred={"a": [0, 0, 1], "b": [0, 1, 2]}, true=[0, 0, 1])
+        >>> report.to_dict()["results"]["a"]["scores"]["rand"]
+        {'value': 1.0, 'exact': True, 'rows': 3}
+        """
         head = {"rows": self.rows, "files": self.files, "passes": self.passes}
         if self.unmatched_true is not None:
             head |= {
@@ -68,7 +140,20 @@ class Report(Results):
         return body
 
     def to_pandas(self) -> pd.DataFrame:
-        """A row for each predicted column and a column for each score; NaN where undefined."""
+        """Give the scores' values as a table.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each labeling and a column for each score, with NaN where one is undefined.
+
+        Examples
+        --------
+        >>> import streameval as se
+        >>> report = se.evaluate(pred={"a": [0, 0, 1], "b": [0, 1, 2]}, true=[0, 0, 1])
+        >>> report.to_pandas()["adjusted_rand"].to_dict()
+        {'a': 1.0, 'b': 0.0}
+        """
         import pandas as pd
 
         values = {
@@ -76,6 +161,38 @@ class Report(Results):
             for pred, result in self.items()
         }
         return pd.DataFrame.from_dict(values, orient="index", dtype=float).rename_axis("pred")
+
+    def to_html(self, path: str | os.PathLike[str]) -> None:
+        """Write the report as one HTML file, with no scripts and no outside requests.
+
+        With ``details=True`` in ``evaluate`` it also shows the worst clusters.
+
+        Parameters
+        ----------
+        path : path
+            The file to write. It may replace an earlier report.
+
+        Raises
+        ------
+        InputError
+            If the path holds some other file, or its folder does not exist.
+
+        Examples
+        --------
+        >>> import streameval as se
+        >>> report = se.evaluate(pred={"a": [0, 0, 1], "b": [0, 1, 2]}, true=[0, 0, 1])
+        >>> import pathlib, tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     report.to_html(page := pathlib.Path(folder, "report.html"))
+        ...     "adjusted_rand" in page.read_text()
+        True
+        """
+        from streameval.render.page import write_page
+
+        with Outputs() as outputs:
+            page = stage_page(outputs, path)
+            assert page is not None
+            write_page(self, page)
 
     def __repr__(self) -> str:
         from streameval.render.terminal import as_text
@@ -100,7 +217,11 @@ def build_report(
     def results(labelings: Labelings, scoring: Scoring, excluded: Excluded) -> dict[str, Result]:
         return {p: build_result(found, spec, scoring, excluded) for p, found in labelings.items()}
 
-    run, plain, nothing = spec.options(), replace(scoring, details=False), Excluded()
+    run, plain, nothing = (
+        spec.options(),
+        replace(scoring, details=False, suggest_sample=False),
+        Excluded(),
+    )
     # A slice's own table counts the rows that were left out of it.
     reports = {
         key: Report(results(found, plain, nothing), files, passes, None, run, spec.by, _key=key)

@@ -81,14 +81,22 @@ def _storage_value(text: str) -> Any:
 
 _NOISE = "cluster drop singletons"
 
-columns = _together(
-    names(
-        "--pred",
-        required=True,
-        help="Predicted labels: a column, or a pattern such as 'k_*'. Repeatable.",
-    ),
-    click.option("--true", metavar="COL", help="True labels."),
-    names("--features", help="One list column, or scalar columns by name or pattern. Repeatable."),
+
+def labels(pred_required: bool) -> Decorator:
+    return _together(
+        names(
+            "--pred",
+            required=pred_required,
+            help="Predicted labels: a column, or a pattern such as 'k_*'. Repeatable.",
+        ),
+        click.option("--true", metavar="COL", help="True labels."),
+    )
+
+
+features = names(
+    "--features", help="One list column, or scalar columns by name or pattern. Repeatable."
+)
+policy = _together(
     choice(
         "--missing", "error drop singletons", "What to do with rows that lack a label or a feature."
     ),
@@ -102,13 +110,50 @@ columns = _together(
         help="The label that marks noise.",
     ),
 )
+columns = _together(labels(pred_required=True), features, policy)
+by = names("--by", help="Also score the rows of each value of this column. Repeat to combine.")
+rows = _together(
+    by,
+    click.option("--counts", metavar="COL", help="How many rows each row stands for."),
+    click.option("--normalize", is_flag=True, help="Scale each row of features to unit length."),
+)
+min_rows = click.option(
+    "--min-rows",
+    type=click.IntRange(0),
+    default=1,
+    show_default=True,
+    help="Thresholds pass over smaller slices, and the table lists them last.",
+)
+truth = _together(
+    names("--true-data", metavar="PATH", help="Read --true from these files. Repeatable."),
+    names("--on", help="The key to join by. Repeatable."),
+    names("--true-on", help="The key in --true-data, if named otherwise. Repeatable."),
+    names("--true-pairs", help="Give it twice: --true-data lists matching keys in these columns."),
+    click.option(
+        "--true-sample",
+        type=click.Choice(["rows", "classes", "classes_by_size"], case_sensitive=False),
+        help="How the rows with a true label were drawn. The scores are then estimated for all.",
+    ),
+)
+memory = _together(
+    click.option(
+        "--memory-limit",
+        metavar="SIZE",
+        help="Bound a local run, such as 4GB, by spilling to disk.",
+    ),
+    click.option("--temp-dir", metavar="DIR", help="Where to spill."),
+    click.option(
+        "--progress/--no-progress", default=True, help="Show a progress bar, on a terminal only."
+    ),
+)
 scores = _together(
     names(
         "--metric",
         "--metrics",
         "metrics",
         metavar="NAME",
-        help="A score, 'one_pass' or 'all'. Repeatable. By default, the main scores.",
+        help="Scores (see `streameval scores`), 'one_pass' or 'all'. Repeat it, or use commas. "
+        "By default, the main scores.",
     ),
     choice(
         "--average-method",

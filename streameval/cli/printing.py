@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import sys
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from streameval.errors import printable
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 
 DONE, CROSSED, BAD_INPUT, FAILED, INTERRUPTED = 0, 1, 2, 3, 130
 STANDARD_OUTPUT = "standard output"
+_ALERTS_SHOWN = 200
 
 
 def say(message: object) -> None:
@@ -44,20 +46,30 @@ def print_report(report: Report, format: str, details: bool = False) -> None:
         print(terminal.as_text(report, console.width, details), flush=True)
 
 
+def say_alerts(alerts: list[str]) -> None:
+    for alert in alerts[:_ALERTS_SHOWN]:
+        say(f"threshold crossed: {alert}")
+    if len(alerts) > _ALERTS_SHOWN:
+        say(f"threshold crossed: {len(alerts) - _ALERTS_SHOWN:,} more times.")
+
+
 def conclude(
     report: Report,
     format: str,
     thresholds: Thresholds,
     page: StagedFile | None,
     details: bool = False,
+    min_rows: int = 1,
 ) -> int:
     """Judge a finished report, write its page and print it. Returns the exit status."""
-    alerts = [str(alert) for alert in thresholds.judge(report)]
+    alerts = [str(alert) for alert in thresholds.judge(report, min_rows=min_rows)]
+    if report._slices:  # They are listed by the score that is being watched.
+        ranking = {"ranked_by": next(iter(thresholds.names), None), "min_rows": min_rows}
+        report = replace(report, _run=report._run | ranking)
     if page is not None:
         from streameval.render.page import write_page
 
         write_page(report, page, alerts=alerts)
     print_report(report, format, details)
-    for alert in alerts:
-        say(f"threshold crossed: {alert}")
+    say_alerts(alerts)
     return CROSSED if alerts else DONE

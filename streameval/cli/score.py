@@ -1,5 +1,8 @@
 """``streameval score``."""
 
+import glob
+import os
+import re
 from typing import Any
 
 import click
@@ -7,13 +10,31 @@ import click
 from streameval.cli import options
 from streameval.cli.printing import conclude
 
+_NAMED = re.compile(r"([^/\\=]+)=(.+)")
+
+
+def _named_paths(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> Any:
+    """Paths by their names, or a list if none has one. A partition such as k=5 is a path."""
+    found: dict[str, list[str]] = {}
+    for text in texts:
+        named = None if glob.glob(text) or os.path.exists(text) else _NAMED.fullmatch(text)
+        name, path = named.groups() if named else ("", text)
+        found.setdefault(name, []).append(path)
+    if "" in found and len(found) > 1:
+        raise click.BadParameter("give every path a NAME=, or none of them.")
+    return found.get("") or found or None
+
 
 @click.command(
     cls=options.Command, short_help="Score the labelings in Parquet, Arrow or CSV files."
 )
 @click.argument("paths", nargs=-1, required=True, metavar="PATH...")
-@options.columns
+@options.labels(pred_required=False)
+@options.features
+@options.policy
+@options.rows
 @options.scores
+@options.min_rows
 @options.choice(
     "--distance", "euclidean sqeuclidean cosine manhattan", "The silhouette's distance."
 )
@@ -26,11 +47,15 @@ from streameval.cli.printing import conclude
     help="Half-width of a sampled silhouette's 95% interval.",
 )
 @click.option("--seed", type=int, default=0, show_default=True, help="For the sampled silhouette.")
-@options.names(
-    "--true-data", metavar="PATH", help="Read --true from these files, joined by --on. Repeatable."
+@click.option(
+    "--pred-data",
+    multiple=True,
+    metavar="[NAME=]PATH",
+    callback=_named_paths,
+    help="Read --pred from these files. Each NAME is a labeling of its own. Repeatable.",
 )
-@options.names("--on", help="The key to join by. Repeatable.")
-@options.names("--true-on", help="The key in --true-data, if named otherwise. Repeatable.")
+@options.truth
+@click.option("--positional", is_flag=True, help="Pair the data sets by row order, not by --on.")
 @options.outputs
 @click.option("--details", is_flag=True, help="Also print the worst clusters of each labeling.")
 @click.option("--per-cluster", metavar="PATH", help="Write each cluster's details to Parquet.")
@@ -38,13 +63,7 @@ from streameval.cli.printing import conclude
 @options.names("--id", help="A column that names the rows in --per-row. Repeatable.")
 @options.files
 @options.execution
-@click.option(
-    "--memory-limit", metavar="SIZE", help="Bound a local run, such as 4GB, by spilling to disk."
-)
-@click.option("--temp-dir", metavar="DIR", help="Where to spill.")
-@click.option(
-    "--progress/--no-progress", default=True, help="Show a progress bar, on a terminal only."
-)
+@options.memory
 def score(
     paths: tuple[str, ...],
     format: str,
@@ -53,6 +72,7 @@ def score(
     scheduler: str | None,
     fail_under: dict[str, float],
     fail_over: dict[str, float],
+    min_rows: int,
     **keywords: Any,
 ) -> int:
     """Score the labelings in files, folders, globs or URLs of Parquet, Arrow IPC or CSV.
@@ -66,6 +86,8 @@ def score(
     from streameval.render.page_file import stage_page
     from streameval.results.thresholds import Thresholds
 
+    if keywords["pred"] is None and keywords["pred_data"] is None:
+        raise click.UsageError("Missing option '--pred'.")
     thresholds = Thresholds(fail_under, fail_over)
     thresholds.require(signals=())
     if scheduler is not None and keywords["memory_limit"] is not None:
@@ -78,4 +100,4 @@ def score(
         page = stage_page(outputs, html)
         with outputs.shared(), options.client_at(scheduler) as client:
             report = evaluate(paths, client=client, details=details or html is not None, **keywords)
-        return conclude(report, format, thresholds, page, details)
+        return conclude(report, format, thresholds, page, details, min_rows)

@@ -79,6 +79,8 @@ def check(raw: RawBatch, selection: Selection, stream: int = 0) -> Iterator[Batc
 
 def _check_slice(raw: RawBatch, selection: Selection, stream: int) -> Batch:
     labels = {name: _check_labels(raw, name, selection) for name in selection.labels}
+    if selection.true is not None and selection.true_alias is not None:
+        labels[selection.true_alias] = labels[selection.true]
     features, incomplete = _check_features(raw, selection) if selection.features else (None, None)
     if features is not None and selection.normalize:
         features = _unit_rows(features)

@@ -69,6 +69,8 @@ class ClassSample:
     def __init__(self, sample: Sample, cells: Cells, pred: Histogram) -> None:
         self.cells, self.pred = cells, pred
         drawn_sizes = np.maximum(np.bincount(sample.classes, sample.counts), 1)
+        if sample.class_sizes is not None:
+            drawn_sizes = sample.class_sizes.astype(float)
         self.repeats = np.ones(len(drawn_sizes))
         self.class_sizes = self._by_class(cells.rows)
         self.units = int(np.count_nonzero(self.class_sizes))

@@ -29,6 +29,8 @@ class Sample:
     design: str
     classes: Array
     counts: Array
+    # The size that decided each class's chance, if these rows are only a slice of it.
+    class_sizes: Array | None = None
 
 
 @dataclass(frozen=True, eq=False)

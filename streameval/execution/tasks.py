@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
@@ -13,7 +13,6 @@ import pyarrow as pa
 
 from streameval.data.batch import Batch, Selection
 from streameval.execution.fingerprint import ReadFingerprint
-from streameval.execution.progress import Meter
 from streameval.inputs.dataset import Piece, total_rows
 
 _PIECES_PER_TASK = 256  # Opening a small file costs more than its rows do.
@@ -32,10 +31,16 @@ class ReadTask:
         return total_rows([piece.rows for piece in self.pieces])
 
     @property
+    def size(self) -> int:
+        return sum(piece.size for piece in self.pieces)
+
+    @property
     def needs(self) -> list[Hashable]:
         return [key for piece in self.pieces for key in piece.needs]
 
-    def read(self, selection: Selection, meter: Meter, needed: Sequence[Any]) -> Iterator[Batch]:
+    def read(
+        self, selection: Selection, meter: Callable[[float], None], needed: Sequence[Any]
+    ) -> Iterator[Batch]:
         values = iter(needed)
         seen = ReadFingerprint(self.expected is not None and self.expected.hashed)
         for piece in self.pieces:

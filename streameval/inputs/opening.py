@@ -1,8 +1,7 @@
 """Decide what kind of input a user has passed."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from streameval.data.batch import Selection
@@ -90,64 +89,6 @@ def open_columns(data: Any, wanted: Selection, options: FileOptions) -> Source:
     )
 
 
-def _names_columns(data: Any, labels: Any) -> bool:
-    if isinstance(labels, str):
-        return True
-    listed = isinstance(labels, list | tuple) or is_from("pandas", labels, "Index")
-    if not listed or not all(isinstance(name, str) for name in labels):
-        return False
+def has_named_columns(data: Any) -> bool:
+    """Whether ``open_columns`` is the way to open it, which for a path it always is."""
     return is_frame(data) or _is_stream(data) or as_paths(data) is not None
-
-
-def open_input(
-    data: Any, pred: Any, true: Any, features: Any, base: Selection, options: FileOptions
-) -> Source:
-    """Open the arguments of ``evaluate``, in which labels are named columns or arrays."""
-    if pred is None or (isinstance(pred, Mapping) and not pred):
-        raise InputError("pred is needed: the predicted labels, or their columns' names.")
-    named = _names_columns(data, pred)
-    if as_paths(data) or (named and (true is None or isinstance(true, str))):
-        names = as_names("pred", pred)
-        if not names:
-            raise InputError("pred is empty. Name at least one column.")
-        wanted = replace(
-            base, pred=names, true=one_name("true", true), features=as_names("features", features)
-        )
-        return open_columns(data, wanted, options)
-    if _is_stream(data) and not is_frame(data):
-        raise InputError("With a stream, pred and true must name its columns.")
-    return _open_arrays(data, pred, true, features, base, named)
-
-
-def _open_arrays(
-    data: Any, pred: Any, true: Any, features: Any, base: Selection, named: bool
-) -> Source:
-    wanted = replace(
-        base,
-        pred=as_names("pred", pred) if named else (),
-        true=true if isinstance(true, str) else None,
-        features=as_names("features", features),
-    )
-    if wanted.columns and not is_frame(data):
-        raise InputError(f"{wanted.columns[0]!r} names a column, but the data is not a table.")
-    if is_frame(data) and not named and not wanted.features and wanted.true is None:
-        wanted = replace(wanted, features=("*",))  # A frame beside label arrays is the features.
-    selection = select_in_table(data, wanted) if wanted.columns else wanted
-    columns = {name: get_column(data, name, "The data") for name in selection.columns}
-
-    def add(name: str, values: Any) -> str:
-        while name in columns:
-            name += "_"
-        columns[name] = values
-        return name
-
-    if not named:
-        if is_frame(pred):
-            pred = {name: get_column(pred, name, "pred") for name in column_names(pred)}
-        arrays = pred if isinstance(pred, Mapping) else {"pred": pred}
-        selection = replace(selection, pred=tuple(add(str(name), arrays[name]) for name in arrays))
-    if true is not None and not isinstance(true, str):
-        selection = replace(selection, true=add("true", true))
-    if data is not None and not is_frame(data):
-        selection = replace(selection, features=(add("X", data),))
-    return ArraySource(columns, selection)

@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from streameval.data.batch import Batch
+from streameval.data.vocabulary import Vocabulary
 from streameval.errors import InputError
 from streameval.execution.fingerprint import Fingerprints
 from streameval.execution.folds import Fold, Notices
@@ -23,6 +24,7 @@ from streameval.passes.sizing import CentroidMemory, expected_cells
 from streameval.statistics.contingency import check_group_count
 from streameval.statistics.marginals import reduce_table
 from streameval.statistics.policy import Policy
+from streameval.statistics.sampled_truth import reached_clusters
 from streameval.statistics.summary import Kind, Statistic, Summary, SummarySpec
 from streameval.statistics.table_statistics import TableTotals
 
@@ -95,6 +97,8 @@ def first_pass(scan: Scan, plan: Plan, folds: Mapping[Any, Fold] | None = None) 
         "fingerprints": Fingerprints(scan.data.recomputed),
         "notices": Notices(),
     }
+    if plan.truth is not None:
+        checks["truth"] = plan.truth
     memory = CentroidMemory.of(scan)
     try:
         found = _count(scan, Summarize(plan, memory=memory), {**(folds or {}), **checks})
@@ -139,7 +143,11 @@ def _count_in_one_place(scan: Scan, summarize: Summarize, folds: Mapping[Any, Fo
     plan, summary = summarize.plan, states.pop("summary")
     totals, clusters = {}, {}
     for each, table in summary.tables.items():
-        totals[each], listed = reduce_table(table.cells(), plan.reduction_of(each))
+        cells = table.cells()
+        totals[each], listed = reduce_table(cells, plan.reduction_of(each))
+        if plan.truth is not None:
+            labelled = plan.truth.labelled(states["truth"])
+            totals[each] += reached_clusters(cells, Vocabulary(labelled.labels[each.pred]))
         clusters[each] = [listed]
     return FirstPass(scan, summary, totals, clusters, states)
 

@@ -13,6 +13,7 @@ from streameval.data.labels import Labels, missing_label
 from streameval.data.rows import Rows
 from streameval.errors import InputError
 from streameval.kernels.compile import Array
+from streameval.statistics.policy import NO_MATCH
 
 
 @dataclass(frozen=True)
@@ -20,26 +21,39 @@ class JoinSpec:
     left_on: tuple[str, ...]
     right_on: tuple[str, ...]
     columns: Mapping[str, str]  # The right side's labels to attach, each with its new name.
-    keep: tuple[str, ...]  # The left side's labels to keep.
+    keep_keys: bool = False
+    # The label that a left row gets if it has no match, and if it has no key. If there is none,
+    # such rows are left out.
+    unmatched: Labels | None = None
+    keyless: Labels | None = None
+    # Keep the right side's unmatched rows too. Of the left side's columns they get their own value
+    # if they have one of that name, and otherwise NO_MATCH.
+    outer: bool = False
     left_name: str = "the data"  # What messages call the two sides.
     right_name: str = "true_data"
 
-    def right_rows(self, batch: Batch) -> Rows:
-        """The keys under the left side's names, and the attached columns under their new ones."""
-        labels = keyed_rows(batch, self.right_on).labels
+    def right_rows(self, batch: Batch, by: Sequence[str]) -> Rows:
+        """The rows that have keys, under the names that their columns get in the join."""
+        rows, _ = split_by_key(batch, self.right_on)
         names = [*zip(self.right_on, self.left_on, strict=True), *self.columns.items()]
-        return Rows({new: labels[old] for old, new in names})
+        labels = {new: rows.labels[old] for old, new in names}
+        return Rows(rows.select(by).labels | labels, rows.counts)
+
+    def filled(self, rows: Rows, label: Labels) -> Rows:
+        attached = dict.fromkeys(self.columns.values(), label.take(np.zeros(len(rows), np.int64)))
+        return replace(rows, labels=rows.labels | attached)
 
 
-def keyed_rows(batch: Batch, keys: Sequence[str]) -> Rows:
-    """The batch's rows that have a whole key."""
+def split_by_key(batch: Batch, keys: Sequence[str]) -> tuple[Rows, Rows | None]:
+    """The batch's rows that have a whole key, and any others."""
     rows = Rows.of(batch)
-    if all(batch.labels[name].first_missing is None for name in keys):
-        return rows
     present = np.ones(batch.rows, bool)
     for name in keys:
-        present[rows.labels[name].find(missing_label())] = False
-    return rows.take(np.flatnonzero(present))
+        if len(rows.labels[name].words):
+            present[rows.labels[name].find(missing_label())] = False
+    if present.all():
+        return rows, None
+    return rows.take(np.flatnonzero(present)), rows.take(np.flatnonzero(~present))
 
 
 class KeyIndex:
@@ -53,31 +67,40 @@ class KeyIndex:
     def __reduce__(self) -> tuple[object, ...]:
         return KeyIndex, (self.rows, self.spec)
 
-    def look_up(self, rows: Rows) -> tuple[Rows, Array]:
-        """The joined rows, and the codes that they matched. Many threads may call this at once."""
-        codes = self._keys.find(self._keys_of(rows))
-        return self._attach(rows, codes), codes[codes >= 0]
+    def look_up(self, rows: Rows) -> Array:
+        """Each row's match, or -1. Many threads may call this at once."""
+        return self._keys.find(self._keys_of(rows))
 
     def refuse_repeated_matches(self, codes: Array) -> None:
         if len(codes) and np.bincount(codes).max() > 1:
             self._refuse_repeats(codes, self.rows.take(codes), self.spec.left_name)
 
-    def match_all(self, rows: Rows) -> Rows:
-        """The joined rows, given every left row that could share a key with one of these."""
+    def match_all(self, rows: Rows) -> Array:
+        """Each row's match or -1, given every left row that could share a key with these."""
         codes = self._keys.add(self._keys_of(rows))
         self._refuse_repeats(codes, rows, self.spec.left_name)
-        return self._attach(rows, codes)
+        codes[codes >= len(self.rows)] = -1
+        return codes
+
+    def attach(self, rows: Rows, codes: Array) -> Rows:
+        """Give left rows the columns of their matches, or else the label for no match."""
+        columns = self.rows.select(self.spec.columns.values()).labels
+        if self.spec.unmatched is not None and codes.min(initial=0) < 0:
+            fill = self.spec.unmatched
+            columns = {name: Labels.concat([each, fill]) for name, each in columns.items()}
+            codes = np.where(codes < 0, len(self.rows), codes)
+        return replace(rows, labels=rows.labels | Rows(columns).take(codes).labels)
+
+    def unmatched_rows(self, codes: Array, like: Rows) -> Rows:
+        """The rows that none of these codes names, with the columns of the joined rows."""
+        lacking = np.ones(len(self.rows), bool)
+        lacking[codes[codes >= 0]] = False
+        rows = self.rows.take(np.flatnonzero(lacking))
+        absent = Labels.of([NO_MATCH]).take(np.zeros(len(rows), np.int64))
+        return Rows({name: rows.labels.get(name, absent) for name in like.labels}, rows.counts)
 
     def _keys_of(self, rows: Rows) -> list[Labels]:
         return [rows.labels[name] for name in self.spec.left_on]
-
-    def _attach(self, rows: Rows, codes: Array) -> Rows:
-        rows = rows.select(self.spec.keep)
-        matched = np.flatnonzero((codes >= 0) & (codes < len(self.rows)))
-        if len(matched) < len(codes):
-            rows, codes = rows.take(matched), codes[matched]
-        attached = self.rows.select(self.spec.columns.values()).take(codes)
-        return replace(rows, labels=rows.labels | attached.labels)
 
     def _refuse_repeats(self, codes: Array, rows: Rows, side: str) -> None:
         seen = np.bincount(codes)

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from streameval.results.scoring import Scoring
 from streameval.scores.table import Needs
 from streameval.statistics.marginals import Depth, Reduction
+from streameval.statistics.sampled_truth import SampledTruth
 from streameval.statistics.summary import Kind, Statistic, SummarySpec
 
 _LATER_KINDS = {Needs.SCATTER: Kind.SCATTER, Needs.PAIRS: Kind.SILHOUETTE}
@@ -19,15 +20,30 @@ class Plan:
     statistics: tuple[Statistic, ...]
     reduction: Reduction
     keep_tables: bool = False  # The caller needs the tables themselves, and not only their totals.
+    truth: SampledTruth | None = None  # If only a sample of the rows has true labels.
 
     @classmethod
     def for_scores(
-        cls, spec: SummarySpec, scoring: Scoring, repeatable: bool, keep_tables: bool = False
+        cls,
+        spec: SummarySpec,
+        scoring: Scoring,
+        repeatable: bool,
+        keep_tables: bool = False,
+        true_sample: str | None = None,
     ) -> Plan:
         """Tables and moments are always gathered, since they account for the rows."""
+        truth = None
+        if true_sample is not None:
+            column, spec = str(spec.true_column), replace(spec, true=None, true_alias=None)
+            truth = SampledTruth(true_sample, column, spec)
+            scoring = replace(
+                scoring, definitions=[d for d in scoring.definitions if not d.needs.truth]
+            )
         kinds = [kind for needs, kind in _LATER_KINDS.items() if scoring.needs(needs)]
         later = spec.statistics_of(kinds) if repeatable else []
-        return cls(spec, (*spec.statistics(), *later), scoring.reduction(spec.policy), keep_tables)
+        return cls(
+            spec, (*spec.statistics(), *later), scoring.reduction(spec.policy), keep_tables, truth
+        )
 
     @classmethod
     def of(

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -14,10 +13,13 @@ from streameval.data.rows import Rows
 from streameval.execution.graph import Graph
 from streameval.execution.runner import Runner
 from streameval.outputs.parquet_sink import ROW_COLUMNS, ParquetSink
-from streameval.results.details import ClusterColumns
+from streameval.passes.counting import FirstPass
+from streameval.results.details import ClusterColumns, Details
 from streameval.silhouette.values import Scored
 from streameval.statistics.breakdown import LABEL
 from streameval.statistics.clustering import Clustering
+from streameval.statistics.labeling import Labelings
+from streameval.statistics.summary import Kind
 
 
 @dataclass(frozen=True)
@@ -43,13 +45,11 @@ class RowWriter:
             self.sink.write((self.preds.index(pred), *place), table)
 
 
-def write_clusters(
-    runner: Runner,
-    sink: ParquetSink,
-    layouts: Mapping[str, ClusterColumns],
-    clusters: Mapping[str, Sequence[Any]],
-) -> None:
-    """``clusters`` holds, for each predicted column, handles on rows of its clusters."""
+def write_clusters(runner: Runner, sink: ParquetSink, first: FirstPass, whole: Labelings) -> None:
+    spec = first.summary.spec
+    layouts = {
+        pred: Details.of(each, spec.true is not None).columns for pred, each in whole.items()
+    }
     graph = Graph()
     variety = frozenset().union(*(layout.pred_variety for layout in layouts.values()))
     layouts = {pred: replace(layout, pred_variety=variety) for pred, layout in layouts.items()}
@@ -60,7 +60,7 @@ def write_clusters(
         shared = graph.add_constant("layout", (pred, layout, schema))
         written += [
             graph.add("write-clusters", _write_clusters, sink, (column, number), shared, rows)
-            for number, rows in enumerate(clusters[pred])
+            for number, rows in enumerate(first.clusters[spec.statistic(Kind.TABLE, pred)])
         ]
     runner.compute(graph, written)
 

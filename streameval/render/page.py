@@ -5,7 +5,7 @@ import io
 import warnings
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import jinja2
@@ -14,6 +14,7 @@ from streameval import __version__
 from streameval.errors import printable
 from streameval.outputs.staging import StagedFile
 from streameval.render import wording
+from streameval.render.slices import leading_scores, slice_table
 from streameval.results.result import Result
 from streameval.results.results import Results
 from streameval.scores.table import SCORES
@@ -36,6 +37,7 @@ _TRENDS = (
     "noise_share",
 )
 _FEWEST_FOR_K = 4
+_SLICES_SHOWN = 50
 
 
 class Chart(NamedTuple):
@@ -63,6 +65,7 @@ def _comparison(report: Results) -> dict[str, Any]:
         "preds": list(report),
         "lines": scores + wording.count_lines(report),
         "remarks": [wording.legend(scores), *wording.notes(report)],
+        "slices": slice_table(report, _SLICES_SHOWN, most_scores=6),
     }
 
 
@@ -123,6 +126,7 @@ def draw(chart: Callable[..., Any], height: float, *arguments: Any) -> Chart:
 def _overview(report: Results, names: list[str]) -> list[Chart]:
     from streameval.render.axes import bar_height
     from streameval.render.score_charts import against_k, compare
+    from streameval.render.slice_chart import slices
 
     charted = ([name for name in _CHARTED if name in names] or [n for n in names if n in SCORES])[
         :4
@@ -133,6 +137,10 @@ def _overview(report: Results, names: list[str]) -> list[Chart]:
     if len({result.n_clusters for result in report.values()}) == len(report) >= _FEWEST_FOR_K:
         for_k = [name for name in ("silhouette", "calinski_harabasz", "inertia") if name in names]
         charts += [draw(against_k, 3.2, report, name) for name in for_k]
+    if report._slices and (ranked := leading_scores(report, report._run.get("ranked_by"))):
+        chart = partial(slices, min_rows=report._run.get("min_rows", 1))
+        height = bar_height(min(len(report._slices), 20)) + 0.3
+        charts = [draw(chart, height, report, ranked[0]), *charts]
     return charts
 
 

@@ -5,16 +5,18 @@ import io
 
 from rich import box
 from rich.cells import cell_len
-from rich.console import Console, Group, RenderableType
+from rich.console import Console, Group, JustifyMethod, RenderableType
 from rich.table import Table
 from rich.text import Text
 
 from streameval.errors import printable
 from streameval.render import wording
+from streameval.render.slices import slice_table
 from streameval.render.wording import Cell, Line
 from streameval.results.results import Results
 
 _GAP = 2
+_SLICES_SHOWN = 12
 _LONGEST_NAME = 28
 _CSV_FIELDS = ("value", "exact", "low", "high", "rows", "note")
 
@@ -44,6 +46,7 @@ def render(report: Results, width: int, details: bool = False) -> RenderableType
     parts: list[RenderableType] = [Text(wording.headline(report), style="bold")]
     for table in tables:
         parts += ["", table]
+    parts += _slices(report, width)
     remarks = [wording.legend(scores), *wording.notes(report)]
     parts += ["", *(Text(remark, style="dim") for remark in remarks)]
     for pred, result in report.items() if details else ():
@@ -54,6 +57,23 @@ def render(report: Results, width: int, details: bool = False) -> RenderableType
                 _listed(worst),
             ]
     return Group(*parts)
+
+
+def _slices(report: Results, width: int) -> list[RenderableType]:
+    """The worst slices, with as many of their scores as fit."""
+    found = slice_table(report, _SLICES_SHOWN, most_scores=6)
+    if found is None:
+        return []
+    table, free = plain_table(), width
+    for place, column in enumerate(zip(found.headings, *found.rows, strict=True)):
+        free -= _GAP + max(map(cell_len, column))
+        if free < 0 and place > found.labels + 1:
+            break
+        justify: JustifyMethod = "left" if place < found.labels else "right"
+        table.add_column(Text(column[0]), justify=justify, overflow="fold")
+    for row in found.rows:
+        table.add_row(*map(Text, row[: len(table.columns)]))
+    return ["", Text(found.title, style="bold"), table]
 
 
 def _listed(worst: wording.Worst) -> RenderableType:
@@ -103,7 +123,7 @@ def _down(names: list[str], lines: list[Line], width: int) -> list[Table]:
             *line.name.replace("_", "_ ").split(),
             *([f"({line.better})"] if line.better else []),
         ]
-        cells = [_text(cell, "") for cell in line.cells]
+        cells = [_text(cell, " " * cell.margin.startswith("-")) for cell in line.cells]
         needed = _GAP + max(*(len(word) + 1 for word in heading), *map(len, cells))
         if needed > free:
             tables.append(plain_table())
@@ -122,15 +142,20 @@ def _down(names: list[str], lines: list[Line], width: int) -> list[Table]:
 
 
 def as_csv(report: Results) -> str:
-    """A line for each score of each column, in full precision."""
+    """A line for each score of each column, in full precision, and then those of any slices."""
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(["pred", "score", *_CSV_FIELDS])
-    for pred, result in report.items():
-        for name, score in result.items():
-            writer.writerow(
-                map(inert, [pred, name, *(getattr(score, field) for field in _CSV_FIELDS)])
-            )
+    slicing = ["slice", *report._by] if report._slices else []
+    writer.writerow(map(inert, ["pred", "score", *_CSV_FIELDS, *slicing]))
+    parts: list[Results] = [report, *report._slices.values()]
+    for part in parts:
+        place = (
+            [None] * len(slicing) if part is report else [part._title, *part._by_values.values()]
+        )
+        for pred, result in part.items():
+            for name, score in result.items():
+                fields = (getattr(score, field) for field in _CSV_FIELDS)
+                writer.writerow(map(inert, [pred, name, *fields, *place]))
     return text.getvalue()
 
 

@@ -53,7 +53,11 @@ def headline(report: Results) -> str:
 def true_column(report: Results) -> str:
     """The clause of a heading that says what the labelings were compared with."""
     true = report._run.get("true")
-    return "" if true is None else f"; true labels from '{shortened(true, _LABEL_WIDTH)}'"
+    if true is None:
+        return ""
+    design = report._run.get("true_sample")
+    sample = f", on a sample of {design.replace('_', ' ')}" if design else ""
+    return f"; true labels from '{shortened(true, _LABEL_WIDTH)}'{sample}"
 
 
 def better(name: str) -> str:
@@ -82,8 +86,15 @@ def score_cell(score: Score, best: bool = False) -> Cell:
         return Cell("n/a")
     if score.low is None or score.high is None:
         return Cell(f"({number(score.value)})" if score.stand_in else number(score.value), "", best)
-    margin = max(score.high - score.value, score.value - score.low)
-    return Cell(number(score.value), f"±{math.ceil(margin * 1e4) / 1e4:.4f}", best)
+    below, above = (_rounded_up(gap) for gap in (score.value - score.low, score.high - score.value))
+    # An interval that leans to one side would mislead as a single margin.
+    leans = max(below, above) > 1.5 * min(below, above) + 1e-4
+    margin = f"-{below:.4f} +{above:.4f}" if leans else f"±{max(below, above):.4f}"
+    return Cell(number(score.value), margin, best)
+
+
+def _rounded_up(margin: float) -> float:
+    return math.ceil(margin * 1e4) / 1e4
 
 
 def score_lines(report: Results) -> list[Line]:
@@ -118,6 +129,15 @@ def notes(report: Results) -> list[str]:
             for sentence in (score.note or "").replace(". ", ".\n").splitlines():
                 about.setdefault(sentence, {}).setdefault(pred, []).append(name)
     found = []
+    scores = next(iter(report.values()))
+    euclidean = [name for name in scores if name in SCORES and not SCORES[name].needs.truth]
+    if report._run.get("distance", "euclidean") != "euclidean" and len(euclidean) > 1:
+        cosine = report._run["distance"] == "cosine" and not report._run.get("normalize")
+        found.append(
+            f"Only the silhouette uses the {report._run['distance']} distance. The other feature "
+            "scores are Euclidean"
+            + ("; normalize (--normalize) gives them unit rows." if cosine else ".")
+        )
     for sentence, columns in about.items():
         names = list(dict.fromkeys(name for scores in columns.values() for name in scores))
         subject = [] if len(columns) == len(report) else [", ".join(columns)]

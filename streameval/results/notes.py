@@ -18,6 +18,14 @@ def feature_notes(table: TableStatistics, spec: SummarySpec) -> list[str]:
     return _notes(table, spec, [PRED])
 
 
+def unlabelled_note(rows: int) -> str:
+    return (
+        f"These scores describe the labelled rows only, and are blind to the {rows:,} unlabelled "
+        f"{'row' if rows == 1 else 'rows'} that may have been merged with them. If the labelled "
+        "rows are a sample, say how it was drawn with true_sample (--true-sample)."
+    )
+
+
 def warn_of_measurements(tables: Iterable[TableStatistics]) -> None:
     """These scores mean nothing at all, so a note beside them is not enough."""
     notes = (

@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from streameval.errors import suggestion
+from streameval.estimates import Labeling, Sample
 from streameval.results.details import Details
 from streameval.scores.score import Score
-from streameval.scores.table import canonical
+from streameval.scores.table import Settings, canonical
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -19,10 +20,30 @@ ACCOUNT = ("missing", "dropped_noise", "unmatched", "late")
 
 @dataclass(frozen=True, eq=False)
 class Result(Mapping[str, Score]):
-    """Scores by name.
+    """The scores of one labeling: a mapping from each score's name to its ``Score``.
 
-    ``rows`` were scored. With ``missing``, ``dropped_noise``, ``unmatched`` and ``late`` they add
-    up to the rows read. ``missing_features`` of the scored rows count for the label scores only.
+    Attributes
+    ----------
+    rows : int
+        The rows that were scored.
+    missing, dropped_noise, unmatched, late : int
+        The rows that were left out, for each reason. With ``rows`` they add up to the rows read.
+    missing_features : int
+        Scored rows that lack a feature, and so count for the label scores only.
+    n_clusters : int
+        The clusters that were scored. Noise is one of them, unless it was dropped.
+    noise_share : float
+        The share of the labelled rows that were predicted as noise.
+    per_cluster, merges, splits : pandas.DataFrame
+        With ``details=True``: every cluster, those that join different classes, and the classes
+        that are torn apart.
+
+    Examples
+    --------
+    >>> import streameval as se
+    >>> result = se.evaluate(pred=[0, 0, -1], true=[0, 0, 1], noise="drop")["pred"]
+    >>> result.rows, result.dropped_noise, result["rand"].value
+    (2, 1, 1.0)
     """
 
     _scores: dict[str, Score]
@@ -35,6 +56,8 @@ class Result(Mapping[str, Score]):
     missing_features: int = 0
     noise_share: float = 0.0
     _details: Details | None = field(default=None, repr=False)
+    _sample: tuple[Sample, Labeling, Settings] | None = field(default=None, repr=False)
+    _lacks_rows: bool = False  # Its own data set lacked some of the rows.
 
     def __getitem__(self, name: str) -> Score:
         name = name if name in self._scores else canonical(name)
@@ -73,6 +96,19 @@ class Result(Mapping[str, Score]):
         return self._details.frame(name)
 
     def to_dict(self) -> dict[str, Any]:
+        """Give the counts of rows and the scores as plain values.
+
+        Returns
+        -------
+        dict
+            Strict JSON: each count by its name, and the scores under ``scores``.
+
+        Examples
+        --------
+        >>> import streameval as se
+        >>> se.evaluate(pred=[0, 0, 1], true=[0, 0, 1])["pred"].to_dict()["n_clusters"]
+        2
+        """
         counts = ("rows", "n_clusters", *ACCOUNT, "missing_features", "noise_share")
         scores = {name: score.to_dict() for name, score in self.items()}
         return {**{name: getattr(self, name) for name in counts}, "scores": scores}

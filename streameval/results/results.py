@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 from streameval.errors import suggestion
-from streameval.results.ranking import leaders
+from streameval.results.ranking import leading_results
 from streameval.results.result import ACCOUNT, Result
 from streameval.scores.table import canonical
 from streameval.statistics.table_statistics import Key
@@ -50,7 +50,7 @@ class Results(Mapping[str, Result]):
 
     def _leaders(self, name: str) -> list[str]:
         """The column that is best at a score, and then those that cannot be told from it."""
-        return leaders(canonical(name), {pred: result[name] for pred, result in self.items()})
+        return leading_results(canonical(name), self)
 
     @property
     def _title(self) -> str | None:

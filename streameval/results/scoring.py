@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
+from streameval.estimates import estimate
 from streameval.results.details import Details
-from streameval.results.notes import feature_notes, label_notes
+from streameval.results.notes import feature_notes, label_notes, unlabelled_note
 from streameval.results.result import Result
 from streameval.scores.score import Score
 from streameval.scores.table import Definition, Needs, Settings, choose_scores
@@ -26,6 +27,7 @@ class Scoring:
     definitions: Sequence[Definition]
     settings: Settings
     details: bool = False
+    suggest_sample: bool = False  # Whether the caller has the option true_sample.
 
     @classmethod
     def one_pass(
@@ -52,16 +54,17 @@ def build_result(
     found: LabelingStatistics, spec: SummarySpec, scoring: Scoring, excluded: Excluded
 ) -> Result:
     tally = found.table.tally
-    notes = {
-        True: label_notes(found.table, spec),
-        False: feature_notes(found.table, spec),
-    }
+    on_labels, on_features = label_notes(found.table, spec), feature_notes(found.table, spec)
+    unlabelled = tally.unlabelled + excluded.unmatched_pred
+    if scoring.suggest_sample and unlabelled and not found.table.unlabelled_apart:
+        on_labels.append(unlabelled_note(unlabelled))
+    estimates = _estimates(found, scoring)
     scores = {
-        definition.name: _with_notes(
-            score_of(definition, scoring.settings, spec.policy, found),
-            notes[definition.needs.truth],
+        each.name: _with_notes(
+            estimates.get(each.name) or score_of(each, scoring.settings, spec.policy, found),
+            on_labels if each.needs.truth else on_features,
         )
-        for definition in scoring.definitions
+        for each in scoring.definitions
     }
     clustered = tally.scored - tally.pred_singletons
     with_features = found.clustering.centroids.rows if found.clustering else 0
@@ -76,7 +79,17 @@ def build_result(
         missing_features=clustered - with_features if spec.features else 0,
         noise_share=tally.pred_noise / tally.labelled if tally.labelled else 0.0,
         _details=Details.of(found, spec.true is not None) if scoring.details else None,
+        _sample=found.sample and (*found.sample, scoring.settings),
+        _lacks_rows=bool(tally.pred_unmatched),
     )
+
+
+def _estimates(found: LabelingStatistics, scoring: Scoring) -> dict[str, Score]:
+    """The label scores, if only a sample of the rows has true labels."""
+    if found.sample is None or not found.table.tally.scored:
+        return {}
+    names = [each.name for each in scoring.definitions if each.needs.truth]
+    return estimate(*found.sample, names, scoring.settings)
 
 
 def score_of(

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from streameval.data.labels import Label
+from streameval.estimates import Labeling, Sample
 from streameval.kernels.compile import Array
 from streameval.scores.score import Score
 from streameval.statistics.clustering import Clustering
@@ -24,6 +25,7 @@ class LabelingStatistics:
     scatters: Array | None = None
     silhouette: Score | None = None
     per_cluster: dict[str, Array] = field(default_factory=dict)  # More columns for the details.
+    sample: tuple[Sample, Labeling] | None = None  # If only a sample of the rows has true labels.
 
     def why_no_feature_scores(self) -> str | None:
         if singletons := self.table.tally.pred_singletons:

@@ -41,7 +41,7 @@ SIDES = {TRUE: PRED, PRED: TRUE}  # Each with its opposite.
 # A cell, seen from one side, is a *part* of a cluster. It has the cluster's LABEL and, as far as
 # the depth needs them, its own size and its label on the other side.
 _SIZE, _OTHER = "size", "other"
-_FEW_CLUSTERS = 4096
+FEW_CLUSTERS = 4096  # Up to so many, it is worked out whether unlabelled rows lie apart.
 _TALLIED_AS = {
     KEPT: "scored",
     SINGLETON: "scored",
@@ -124,7 +124,7 @@ def reduce_cells(cells: Rows, reduction: Reduction) -> tuple[TableTotals, dict[s
 
 
 def few_clusters(labels: Labels) -> BoundedRows:
-    return BoundedRows.of(Rows({PRED: labels}).combined(), _FEW_CLUSTERS)
+    return BoundedRows.of(Rows({PRED: labels}).combined(), FEW_CLUSTERS)
 
 
 def _as_parts(cells: Rows, side: str, sizes: Array) -> Rows:
@@ -198,7 +198,7 @@ def reduce_clusters(parts: Rows, side: str, depth: Depth) -> tuple[TableTotals, 
         found = tuple(Rows(each.labels, each.weights.astype(object)) for each in found)
     lists = {}
     if side == PRED and not groups:
-        lists[Listed.CLUSTERS] = few_clusters(parts.labels[LABEL].take(firsts[: _FEW_CLUSTERS + 1]))
+        lists[Listed.CLUSTERS] = few_clusters(parts.labels[LABEL].take(firsts[: FEW_CLUSTERS + 1]))
     return TableTotals(found, breakdown, spellings, lists), clusters
 
 

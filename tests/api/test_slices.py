@@ -1,9 +1,11 @@
+import io
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import streameval as se
-from tests.support import assert_same, write_parts
+from tests.support import assert_same, write, write_parts
 
 OPTIONS = {"pred": ["good", "coarse"], "true": "true", "features": "x", "metrics": "all"}
 COUNTRIES = np.array(["BR", "DE", "US", None, "tiny"], object)
@@ -98,3 +100,19 @@ def test_a_report_without_slices_says_how_to_get_them():
     assert not slices
     with pytest.raises(KeyError, match="Pass by="):
         slices["BR"]
+
+
+def test_the_command_shows_and_judges_the_worst_slices(cli, tmp_path):
+    true = np.arange(63) % 3
+    country = np.array(["US"] * 30 + ["=BR"] * 30 + ["tiny"] * 3)
+    pred = np.where(country == "US", true, np.where(country == "tiny", 0, true // 2))
+    path = write(tmp_path / "a.parquet", {"t": true, "p": pred, "country": country})
+    flags = "score", path, "--pred", "p", "--true", "t", "--by", "country", "--min-rows", 10
+    done = cli(*flags, "--fail-under", "ari=0.6", "--html", tmp_path / "page.html")
+    assert done.status == 1
+    assert done.err.count("for country=") == done.err.count("country='=BR'") == 1
+    for shown in (done.out, (tmp_path / "page.html").read_text().partition('id="slices"')[2]):
+        assert shown.index("=BR") < shown.index("US") < shown.index("tiny")
+    lines = pd.read_csv(io.StringIO(cli(*flags, "--metric", "rand", "--format", "csv").out))
+    assert lines["country"].fillna("").tolist() == ["", "'=BR", "US", "tiny"]
+    assert lines["rows"].tolist() == [63, 30, 30, 3]

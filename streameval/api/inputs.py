@@ -1,0 +1,278 @@
+"""Work out from ``evaluate``'s arguments where each column comes from, and open those sources."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from enum import Enum
+from typing import Any
+
+from streameval.api.options import Options
+from streameval.data.batch import Selection
+from streameval.data.raw import is_from
+from streameval.data.tables import column_names, get_column, is_frame
+from streameval.errors import InputError, some_of
+from streameval.inputs.arrays import ArraySource
+from streameval.inputs.dataset import Source
+from streameval.inputs.opening import (
+    as_names,
+    as_paths,
+    has_named_columns,
+    is_bare_array,
+    one_name,
+    open_columns,
+    select_in_table,
+)
+from streameval.outputs.parquet_sink import ROW_COLUMNS
+from streameval.statistics.summary import SummarySpec
+
+
+class Role(Enum):
+    PRED = "predicted labels"
+    TRUE = "true labels"
+    PAIRS = "pairs of keys that are of one class"
+    ARRAYS = "arrays that were passed beside a file or a stream"
+
+
+@dataclass(frozen=True)
+class Side:
+    """A source of labels that is paired with the data."""
+
+    role: Role
+    name: str  # What messages call it.
+    source: Source
+    columns: Mapping[str, str]  # Its labels, each with the name that it gets beside the data.
+    by_key: bool
+
+
+@dataclass(frozen=True)
+class Inputs:
+    data: Source
+    sides: list[Side]
+    spec: SummarySpec
+
+    @property
+    def sources(self) -> list[Source]:
+        return [self.data, *(side.source for side in self.sides)]
+
+
+def open_inputs(data: Any, pred: Any, true: Any, features: Any, options: Options) -> Inputs:
+    joins = options.joins
+    by_key = _pairs_by_key(options)
+    base = Selection(
+        allow_missing=options.policy.missing != "error", sampled=bool(joins.true_sample)
+    )
+    keyed = replace(base, keys=joins.on if by_key else ())
+    sides = [] if joins.pred_data is None else _open_predictions(pred, keyed, options)
+    own = _Columns(data, _wanted(keyed, options))
+    if not sides:
+        own.add_pred(pred)
+    taken = [name for side in sides for name in side.columns.values()]
+    if joins.true_data is None:
+        own.add_true(true, taken)
+    own.add_row_options(options.rows.by, options.rows.counts)
+    source, arrays = own.open(features, options)
+    if arrays is not None:
+        names = {name: name for name in arrays.selection.labels}
+        sides.insert(0, Side(Role.ARRAYS, "the arrays", arrays, names, by_key=False))
+    selections = [source.selection, *([] if arrays is None else [arrays.selection])]
+    spec = _spec_of(selections, taken, options)
+    if joins.true_data is not None:
+        used = replace(source.selection, attached=(*spec.pred, *spec.by))
+        true, side = _open_truth(true, base, used, by_key, options)
+        sides.append(side)
+        spec = replace(spec, true=true, true_alias=next(iter(side.columns.values())))
+    elif joins.true_sample and spec.true is None:
+        raise InputError("true_sample needs true labels (true, --true).")
+    return Inputs(source, sides, spec)
+
+
+def _pairs_by_key(options: Options) -> bool:
+    joins = options.joins
+    others = [*joins.predictions.values(), *([] if joins.true_data is None else [joins.true_data])]
+    if joins.on or joins.positional or all(is_bare_array(each, options.files) for each in others):
+        return bool(joins.on)
+    name = "pred_data" if joins.true_data is None else "true_data"
+    raise InputError(
+        f"{name} needs on (--on), the key to join by, or else positional (--positional), to pair "
+        "the rows by their order."
+    )
+
+
+def _wanted(base: Selection, options: Options) -> Selection:
+    outputs = options.outputs
+    ids = () if outputs.per_row is None else outputs.id or base.keys
+    if clash := set(ids) & set(ROW_COLUMNS):
+        raise InputError(
+            f"per_row writes a column {clash.pop()!r} itself. Use an id of another name."
+        )
+    locate = outputs.per_row is not None and not ids
+    return replace(base, extras=ids, locate=locate, normalize=options.rows.normalize)
+
+
+def _spec_of(selections: list[Selection], others: list[str], options: Options) -> SummarySpec:
+    data = selections[0]
+    by = tuple(name for each in selections for name in each.by)
+    if clash := set(others) & {*data.keys, *by} | {n for n in others if others.count(n) > 1}:
+        raise InputError(
+            f"The name {some_of(clash)} would stand for a labeling and for another column. "
+            "Name the labelings otherwise, with a dict as pred_data (--pred-data NAME=PATH)."
+        )
+    pred = (*(name for each in selections for name in each.pred), *others)
+    truth = next((each for each in selections if each.true is not None), data)
+    return SummarySpec(
+        pred,
+        truth.true,
+        data.features,
+        options.policy,
+        by,
+        data.normalize,
+        true_alias=truth.true_alias,
+    )
+
+
+def _open_predictions(pred: Any, base: Selection, options: Options) -> list[Side]:
+    sides = []
+    for name, data in options.joins.predictions.items():
+        if pred is None and not is_bare_array(data, options.files):
+            raise InputError("pred_data needs pred (--pred), the name of its labels.")
+        wanted = replace(base, pred=as_names("pred", "pred" if pred is None else pred))
+        source = open_columns(data, wanted, options.files)
+        found = source.selection.pred
+        columns = {
+            column: column if name is None else name if len(found) == 1 else f"{name}.{column}"
+            for column in found
+        }
+        title = "pred_data" if name is None else f"pred_data {name!r}"
+        sides.append(Side(Role.PRED, title, source, columns, bool(base.keys)))
+    return sides
+
+
+def _open_truth(
+    true: Any, base: Selection, used: Selection, by_key: bool, options: Options
+) -> tuple[str, Side]:
+    """The name of the true labels, and their source. Two runs may use one name for their labels."""
+    joins, role = options.joins, Role.TRUE
+    if joins.true_pairs:
+        if true is not None:
+            raise InputError("true_pairs gives the classes itself, so leave out true (--true).")
+        name, role, wanted = (
+            "+".join(joins.true_pairs),
+            Role.PAIRS,
+            replace(base, keys=joins.true_pairs),
+        )
+    elif true is None and not is_bare_array(joins.true_data, options.files):
+        raise InputError("true_data needs true (--true), the name of its labels.")
+    else:
+        name = one_name("true", true) or "true"
+        wanted = replace(base, true=name, keys=joins.true_on)
+    source = open_columns(joins.true_data, wanted, options.files)
+    return name, Side(role, "true_data", source, {name: used.unused_name(name)}, by_key)
+
+
+class _Columns:
+    """Sorts the arguments into names of the data's columns, and arrays that stand beside it."""
+
+    def __init__(self, data: Any, wanted: Selection) -> None:
+        self._data, self._named = data, wanted
+        self._given = Selection(allow_missing=wanted.allow_missing, sampled=wanted.sampled)
+        self._arrays: dict[str, tuple[str, Any]] = {}  # By a name of their own, with their role.
+        self._taken: list[str] = []
+
+    def _is_names(self, value: Any) -> bool:
+        if isinstance(value, str):
+            return True
+        listed = isinstance(value, list | tuple) or is_from("pandas", value, "Index")
+        return (
+            listed
+            and all(isinstance(name, str) for name in value)
+            and has_named_columns(self._data)
+        )
+
+    def add_pred(self, pred: Any) -> None:
+        if pred is None or (isinstance(pred, Mapping) and not pred):
+            raise InputError("pred is needed: the predicted labels, or their columns' names.")
+        if self._is_names(pred):
+            self._named = replace(self._named, pred=as_names("pred", pred))
+            if not self._named.pred:
+                raise InputError("pred is empty. Name at least one column.")
+            return
+        if is_frame(pred):
+            pred = {name: get_column(pred, name, "pred") for name in column_names(pred)}
+        for name, values in (pred if isinstance(pred, Mapping) else {"pred": pred}).items():
+            self._add_array(str(name), "pred", values)
+
+    def add_true(self, true: Any, taken: list[str]) -> None:
+        self._taken = taken
+        if isinstance(true, str) or (as_paths(self._data) and self._is_names(true)):
+            self._named = replace(self._named, true=one_name("true", true))
+        elif true is not None:
+            self._add_array("true", "true", true)
+
+    def add_row_options(self, by: Any, counts: Any) -> None:
+        if by is None or self._is_names(by):
+            self._named = replace(self._named, by=tuple(dict.fromkeys(as_names("by", by))))
+        else:
+            for name, values in (by if isinstance(by, Mapping) else {"by": by}).items():
+                self._add_array(str(name), "by", values)
+        if counts is None or isinstance(counts, str):
+            self._named = replace(self._named, counts=counts)
+        else:
+            self._add_array("counts", "counts", counts)
+
+    def _add_array(self, name: str, role: str, values: Any) -> None:
+        while name in self._arrays:
+            name += "_"
+        self._arrays[name] = role, values
+
+    def open(self, features: Any, options: Options) -> tuple[Source, Source | None]:
+        """The data, and the arrays if they cannot be one source with it."""
+        data, named = self._data, replace(self._named, features=as_names("features", features))
+        if named.true in self._taken:
+            alias = replace(named, attached=tuple(self._taken)).unused_name(str(named.true))
+            named = replace(named, true_alias=alias)
+        if data is not None and not named.features and not named.labels:
+            # Beside arrays of labels, all the data is the features.
+            bare = is_bare_array(data, options.files)
+            named = replace(named, features=("X",) if bare else ("*",))
+        if not has_named_columns(data) or (self._arrays and is_frame(data)):
+            return self._in_one_source(named), None
+        source = open_columns(data, named, options.files)
+        if not self._arrays:
+            return source, None
+        return source, ArraySource(*self._with_arrays({}, self._given, source.selection.columns))
+
+    def _in_one_source(self, named: Selection) -> Source:
+        """Dask collections must share one graph, which only one source can give them."""
+        data, columns = self._data, {}
+        if is_frame(data):
+            named = select_in_table(data, named)
+            columns = {name: get_column(data, name, "The data") for name in named.columns}
+        elif names := [name for name in named.columns if name != "X"]:
+            raise InputError(
+                f"{names[0]!r} names a column, but the data is not a table. "
+                "With arrays, pass the labels themselves."
+            )
+        elif data is not None:
+            name = "X_" if "X" in self._arrays else "X"
+            columns, named = {name: data}, replace(named, features=(name,))
+        if not columns and not self._arrays:
+            raise InputError("There is no data. Pass the rows that pred_data belongs to.")
+        return ArraySource(*self._with_arrays(columns, named, []))
+
+    def _with_arrays(
+        self, columns: dict[str, Any], selection: Selection, taken: list[str]
+    ) -> tuple[dict[str, Any], Selection]:
+        names: dict[str, list[str]] = {"pred": [], "true": [], "by": [], "counts": []}
+        for name, (role, values) in self._arrays.items():
+            while name in columns or name in taken or name in self._taken:
+                name += "_"
+            columns[name] = values
+            names[role].append(name)
+        return columns, replace(
+            selection,
+            pred=(*selection.pred, *names["pred"]),
+            true=next(iter(names["true"]), selection.true),
+            by=(*selection.by, *names["by"]),
+            counts=next(iter(names["counts"]), selection.counts),
+        )

@@ -1,0 +1,86 @@
+"""The steps of ``evaluate``: open the inputs, join them, gather statistics, and report."""
+
+from __future__ import annotations
+
+import time
+from contextlib import ExitStack
+from dataclasses import asdict, replace
+from typing import Any
+
+from streameval.api.inputs import Inputs, Role, open_inputs
+from streameval.api.joining import join_sides
+from streameval.api.options import Options
+from streameval.api.report import Report, build_report
+from streameval.errors import InputError
+from streameval.execution.runner import Runner
+from streameval.execution.scan import Scan
+from streameval.outputs.parquet_sink import parquet_output
+from streameval.outputs.saved import Saved, stage_state
+from streameval.outputs.staging import Outputs
+from streameval.passes.plan import Plan
+from streameval.passes.run import run_plan
+from streameval.passes.writers import write_clusters
+from streameval.results.notes import warn_of_measurements
+from streameval.results.scoring import Scoring
+from streameval.scores.table import SCORES, choose_scores
+
+
+def run_evaluation(
+    data: Any, pred: Any, true: Any, features: Any, metrics: Any, options: Options
+) -> Report:
+    started, wanted = time.monotonic(), options.outputs
+    inputs = open_inputs(data, pred, true, features, options)
+    scoring = _choose_scoring(metrics, inputs, options)
+    with Outputs.of_run() as outputs, ExitStack() as cleanup:
+        outputs.protect(path for source in inputs.sources for path in source.paths)
+        state_file = stage_state(outputs, wanted.save_state)
+        per_row, per_cluster = (
+            None if path is None else cleanup.enter_context(parquet_output(outputs, path))
+            for path in (wanted.per_row, wanted.per_cluster)
+        )
+        local = not all(source.portable for source in inputs.sources)
+        runner = cleanup.enter_context(Runner(options.resources, local=local))
+        opened = runner.open(inputs.data)
+        rows, truth_join = join_sides(runner, opened, inputs.sides)
+        plan = Plan.for_scores(
+            inputs.spec, scoring, rows.repeatable, state_file is not None, options.joins.true_sample
+        )
+        found = run_plan(Scan.of(rows, runner), plan, options.silhouette, per_row, truth_join)
+        summary = found.first.summary
+        if per_cluster is not None:
+            write_clusters(runner, per_cluster, found.first, found.whole)
+        if state_file is not None:
+            state_file.write(Saved("state", [summary]).to_bytes())
+        warn_of_measurements(each.table for each in found.whole.values())
+        files, passes = len(inputs.data.paths), runner.passes[opened.origin]
+        report = build_report(
+            found.whole, found.slices, plan.spec, scoring, summary.excluded, files, passes
+        )
+    run = _described(inputs, scoring, options) | {"seconds": round(time.monotonic() - started, 2)}
+    unmatched_true = None if truth_join is None else truth_join.right_unmatched
+    return replace(report, unmatched_true=unmatched_true, _run=run)
+
+
+def _choose_scoring(metrics: Any, inputs: Inputs, options: Options) -> Scoring:
+    features = bool(inputs.spec.features)
+    definitions = choose_scores(metrics, truth=inputs.spec.true is not None, features=features)
+    if options.outputs.per_row is not None:
+        if not features:
+            raise InputError(
+                "per_row writes silhouettes, which need features (features, --features)."
+            )
+        if not inputs.data.repeatable and not options.joins.on:  # A join keeps a stream's rows.
+            raise InputError("per_row needs a second read, and this input can be read only once.")
+        definitions = list(dict.fromkeys([*definitions, SCORES["silhouette"]]))
+    if inputs.spec.normalize and not features:
+        raise InputError("normalize scales the features, and there are none (--features).")
+    return Scoring(definitions, options.settings, options.outputs.details, suggest_sample=True)
+
+
+def _described(inputs: Inputs, scoring: Scoring, options: Options) -> dict[str, Any]:
+    """How the report was made, for its heading and its HTML page."""
+    run = {"data": inputs.data.title, **inputs.spec.options()}
+    run |= {side.name: side.source.title for side in inputs.sides if side.role is not Role.ARRAYS}
+    run |= {"on": list(options.joins.on), "true_sample": options.joins.true_sample}
+    run |= {"counts": inputs.data.selection.counts, **asdict(options.settings)}
+    return run | (asdict(options.silhouette) if SCORES["silhouette"] in scoring.definitions else {})

@@ -1,0 +1,132 @@
+"""Account for the rows of a join, and above all for those that it leaves out."""
+
+from __future__ import annotations
+
+import operator
+from collections import Counter
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from streameval.data.batch import Batch, Selection
+from streameval.data.labels import Labels
+from streameval.data.rows import Rows
+from streameval.data.vocabulary import Vocabulary
+from streameval.kernels.compile import Array
+from streameval.passes.matching import JoinSpec, KeyIndex, split_by_key
+from streameval.statistics.contingency import PRED, TRUE, exact_sum, group_names
+from streameval.statistics.marginals import FEW_CLUSTERS
+from streameval.statistics.policy import NO_KEY, NO_MATCH
+
+
+@dataclass(frozen=True)
+class JoinCounts:
+    """What some tasks found. Those of all tasks add up to the whole join's."""
+
+    sizes: tuple[int, ...] = ()  # The joined rows that each task keeps.
+    matched: int = 0
+    left_unmatched: int = 0
+    left_keyless: int = 0
+    right_rows: int = 0
+    right_keyless: int = 0
+    hits: tuple[Array, ...] = ()  # The rows of a broadcast table that were matched.
+    notices: Counter[str] = field(default_factory=Counter)
+    # Of the left rows that were left out: their cells in the slices' tables, and for each
+    # predicted column the first of their clusters.
+    slice_cells: tuple[Rows, ...] = ()
+    clusters: tuple[tuple[str, Labels], ...] = ()
+
+    def __add__(self, other: JoinCounts) -> JoinCounts:
+        return JoinCounts(*map(operator.add, vars(self).values(), vars(other).values()))
+
+    @property
+    def right_unmatched(self) -> int:
+        return self.right_rows - self.matched
+
+
+class JoinedRows:
+    """Collects one task's part of a join."""
+
+    def __init__(self, spec: JoinSpec, left: Selection) -> None:
+        self._spec, self._by = spec, left.by
+        self._dropped = [
+            key for key in spec.left_on if key not in joined_selection(left, spec).labels
+        ]
+        self._clusters = {pred: Vocabulary() for pred in left.pred if spec.unmatched is None}
+        self._rows: list[Rows] = []
+        self._cells: list[Rows] = []
+        self._counts: Counter[str] = Counter()
+
+    def keyed(self, batch: Batch) -> Rows:
+        """Return the batch's rows that have keys, and deal with the others."""
+        rows, keyless = split_by_key(batch, self._spec.left_on)
+        if keyless is not None:
+            self._counts["left_keyless"] += _total(keyless)
+            if self._spec.keyless is None:
+                self._leave_out(keyless, NO_KEY)
+            else:
+                keyless = keyless.without(self._dropped)
+                self._rows.append(self._spec.filled(keyless, self._spec.keyless))
+        return rows
+
+    def add(self, rows: Rows, codes: Array, index: KeyIndex) -> None:
+        """``codes`` has each row's match in the index, or -1."""
+        matched = np.flatnonzero(codes >= 0)
+        self._counts["matched"] += len(matched)
+        if len(matched) < len(rows):
+            weights = rows.counts
+            self._counts["left_unmatched"] += (
+                len(rows) - len(matched) if weights is None else exact_sum(weights[codes < 0])
+            )
+            if self._spec.unmatched is None:
+                self._note_unmatched(rows, codes)
+                rows, codes = rows.take(matched), codes[matched]
+        self._rows.append(index.attach(rows, codes).without(self._dropped))
+        if self._spec.outer:
+            self._rows.append(index.unmatched_rows(codes, like=self._rows[-1]))
+
+    def finish(self, number: int) -> tuple[JoinCounts, list[Batch]]:
+        batches, row = [], 0
+        for rows in filter(len, self._rows):
+            batches.append(replace(rows.to_batch("the joined rows"), stream=number, first_row=row))
+            row += len(rows)
+        counts = JoinCounts(
+            (row,),
+            self._counts["matched"],
+            self._counts["left_unmatched"],
+            self._counts["left_keyless"],
+            slice_cells=(Rows.concat(self._cells).combined(),) if self._cells else (),
+            clusters=tuple(
+                (pred, Labels.concat([known.labels[: FEW_CLUSTERS + 1]]))
+                for pred, known in self._clusters.items()
+                if len(known)
+            ),
+        )
+        return counts, batches
+
+    def _note_unmatched(self, rows: Rows, codes: Array) -> None:
+        preds = [pred for pred, known in self._clusters.items() if len(known) <= FEW_CLUSTERS]
+        if preds or self._by:
+            labels = rows.select([*preds, *self._by]).labels
+            unmatched = Rows(labels, rows.counts).take(np.flatnonzero(codes < 0))
+            self._leave_out(unmatched, NO_MATCH)
+            for pred in preds:
+                self._clusters[pred].add(unmatched.labels[pred])
+
+    def _leave_out(self, rows: Rows, mark: float) -> None:
+        if self._by:
+            groups = dict(
+                zip(group_names(len(self._by)), rows.select(self._by).labels.values(), strict=True)
+            )
+            cells = Rows(groups, rows.counts).combined()
+            marks = Labels.of([mark]).take(np.zeros(len(cells), np.int64))
+            self._cells.append(replace(cells, labels=cells.labels | {TRUE: marks, PRED: marks}))
+
+
+def joined_selection(left: Selection, spec: JoinSpec) -> Selection:
+    keys = left.keys if spec.keep_keys else ()
+    return replace(left, keys=keys, attached=(*left.attached, *spec.columns.values()), locate=False)
+
+
+def _total(rows: Rows) -> int:
+    return len(rows) if rows.counts is None else exact_sum(rows.counts)

@@ -1,0 +1,148 @@
+"""The rows of a sample whose true labels are known, and the sizes of the clusters they reach."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from streameval.data.batch import Batch
+from streameval.data.labels import missing_label
+from streameval.data.rows import Rows, sum_by
+from streameval.data.vocabulary import Vocabulary
+from streameval.errors import InputError
+from streameval.estimates import Labeling, Sample
+from streameval.kernels.compile import Array
+from streameval.limits import limits
+from streameval.statistics.bounded_rows import BoundedRows
+from streameval.statistics.contingency import PRED, groups_in
+from streameval.statistics.labeling import Labelings
+from streameval.statistics.policy import KEPT, SINGLETON, Policy
+from streameval.statistics.summary import Kind, Statistic, SummarySpec
+from streameval.statistics.table_statistics import Key, Listed, TableTotals
+
+
+@dataclass(frozen=True)
+class SampledTruth:
+    """A fold that gathers the distinct labels of the labelled rows."""
+
+    design: str
+    column: str
+    spec: SummarySpec  # It has no true column, since its statistics are of all rows.
+
+    def start(self) -> dict[str, BoundedRows]:
+        return {"rows": BoundedRows()}
+
+    def add(self, state: dict[str, BoundedRows], batch: Batch) -> None:
+        true = batch.labels[self.column]
+        known = np.ones(len(true.labels), np.int64)
+        known[true.labels.find(missing_label())] = 0
+        if len(rows := np.flatnonzero(true.spread(known))):
+            names = self.column, *self.spec.pred, *self.spec.by
+            labels = {name: batch.labels[name].take(rows).per_row() for name in names}
+            found = Rows(labels, None if batch.counts is None else batch.counts[rows])
+            state["rows"] += BoundedRows.of(found.combined(), limits().sample_entries)
+            _check_size(state["rows"].overflowed)
+
+    def labelled(self, state: dict[str, BoundedRows]) -> Rows:
+        settled = state["rows"].settled()
+        _check_size(settled.overflowed)
+        if not settled.parts:
+            raise InputError("No row has a true label, so there is no sample to estimate from.")
+        return settled.parts[0]
+
+    def applied(
+        self,
+        labelled: Rows,
+        totals: Mapping[Statistic, TableTotals],
+        whole: Labelings,
+        slices: Mapping[Key, Labelings],
+    ) -> tuple[Labelings, dict[Key, Labelings]]:
+        """Give each labeling its view of the sample, over all rows and in each slice."""
+        spec = self.spec
+        rows, classes = _with_singletons_apart(labelled, self.column, spec)
+        class_sizes = sum_by(classes, int(classes.max()) + 1, rows.counts)
+
+        def viewed(labelings: Labelings, places: Array, sizes: dict[str, Rows | None]) -> Labelings:
+            own = rows.take(places)
+            present, codes = np.unique(classes[places], return_inverse=True)
+            sample = Sample(self.design, codes, own.weights, class_sizes[present])
+            return {
+                pred: replace(
+                    found,
+                    sample=(
+                        sample,
+                        Labeling(
+                            *_clusters(own, pred, sizes[pred], spec.policy),
+                            found.table.profile.pred.sizes,
+                        ),
+                    ),
+                )
+                for pred, found in labelings.items()
+            }
+
+        def sizes_by_key(by: tuple[str, ...]) -> dict[str, dict[Key, Rows]]:
+            return {p: _by_key(totals[spec.statistic(Kind.TABLE, p, by)]) for p in spec.pred}
+
+        sizes = sizes_by_key(())
+        whole = viewed(whole, np.arange(len(rows)), {p: s.get(()) for p, s in sizes.items()})
+        if not spec.by:
+            return whole, {}
+        sizes, places, nowhere = sizes_by_key(spec.by), dict(rows.split(spec.by)), np.empty(0, int)
+        return whole, {
+            key: viewed(found, places.get(key, nowhere), {p: s.get(key) for p, s in sizes.items()})
+            for key, found in slices.items()
+        }
+
+
+def reached_clusters(clusters: Rows, reached: Vocabulary) -> TableTotals:
+    """Of whole clusters with their sizes, list those that hold a labelled row."""
+    rows = clusters.take(np.flatnonzero(reached.find(clusters.labels[PRED]) >= 0))
+    listed = Rows(rows.select([*groups_in(rows), PRED]).labels, rows.weights)
+    return TableTotals(lists={Listed.SAMPLED_CLUSTERS: BoundedRows.of(listed, math.inf)})
+
+
+def _by_key(totals: TableTotals) -> dict[Key, Rows]:
+    found: dict[Key, Rows] = {}
+    for rows in totals.listed(Listed.SAMPLED_CLUSTERS).parts:
+        names = groups_in(rows)
+        found = {key: rows.take(at) for key, at in rows.split(names)} if names else {(): rows}
+    return found
+
+
+def _with_singletons_apart(rows: Rows, true: str, spec: SummarySpec) -> tuple[Rows, Array]:
+    """Give each row that is alone on some side its own entry. Return the entries and classes."""
+    fates = [spec.policy.fates(rows.labels[name], name == true) for name in (true, *spec.pred)]
+    alone = np.any([fate == SINGLETON for fate in fates], axis=0)
+    repeats = np.where(alone, rows.weights, 1)
+    _check_size(repeats.sum(dtype=float) > limits().sample_entries)
+    places = np.arange(len(rows)).repeat(repeats)
+    entries = Rows(rows.take(places).labels, np.where(alone, 1, rows.weights)[places])
+    classes = _numbered_apart(*entries.group([true]), fates[0][places] == SINGLETON)
+    return entries, classes
+
+
+def _clusters(rows: Rows, pred: str, sizes: Rows | None, policy: Policy) -> tuple[Array, Array]:
+    """Each entry's cluster or -1, and the full size of each cluster."""
+    if sizes is None or not len(rows):
+        return np.full(len(rows), -1), np.empty(0, np.int64)
+    fates = policy.fates(rows.labels[pred], true=False)
+    codes = np.where(fates == KEPT, Vocabulary(sizes.labels[PRED]).find(rows.labels[pred]), -1)
+    alone = fates == SINGLETON
+    ones = np.ones(alone.sum(), np.int64)
+    return _numbered_apart(codes, sizes.weights, alone), np.append(sizes.weights, ones)
+
+
+def _numbered_apart(codes: Array, known: Array, alone: Array) -> Array:
+    """The codes, with a new one after the ``known`` ones for each row that is alone."""
+    return np.where(alone, len(known) + alone.cumsum() - 1, codes)
+
+
+def _check_size(too_large: bool) -> None:
+    if too_large:
+        raise InputError(
+            f"The labelled rows fall in more than {limits().sample_entries:,} cells, which is the "
+            "limit for a sample. With so much truth, leave out true_sample (--true-sample)."
+        )
