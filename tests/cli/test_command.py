@@ -57,7 +57,7 @@ def test_names_stay_text_in_csv_and_on_the_terminal(cli, tmp_path):
 
 
 def test_every_plain_keyword_is_a_flag():
-    keywords = set(inspect.signature(se.evaluate).parameters) - {"data", "client"}
+    keywords = set(inspect.signature(se.evaluate).parameters) - {"data", "client", "compute"}
     assert keywords <= {parameter.name for parameter in score.params}
 
 

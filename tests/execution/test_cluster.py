@@ -206,7 +206,7 @@ def test_ctrl_c_stops_the_tasks_and_leaves_nothing(remote, client, cluster, tmp_
         [*COMMAND, "score", path, *flags], stderr=subprocess.PIPE, text=True
     ) as process:
         try:
-            wait_for(lambda: list(tmp_path.glob(".*/streameval-*")))
+            wait_for(lambda: list(tmp_path.glob(".*/parts/streameval-*")))
             process.send_signal(signal.SIGINT)
             assert (process.wait(30), process.stderr.read()) == (130, "Interrupted.\n")
         finally:
