@@ -118,8 +118,7 @@ def mean_silhouette(
             states["sample"],
         )
         (sampled,) = sampler.sampled
-        while len(sampled.exact) < sample_size:
-            sampler.score_more(sample_size - len(sampled.exact))
+        sampler.score_until(sample_size)
         return math.fsum(sampled.exact) / sample_size
 
 

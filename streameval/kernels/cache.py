@@ -73,6 +73,10 @@ class KernelCache(caching.FunctionCache):
         super().__init__(function)
         self._cache_file = _CheckedFiles(self.cache_path, function)
 
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        # numba would first import and set up its whole compiler, which takes half a second.
+        return self._load_overload(signature, context)
+
     def save_overload(self, signature: Any, compiled: Any) -> None:
         with contextlib.suppress(OSError):  # The kernel is compiled, and runs without a file.
             super().save_overload(signature, compiled)

@@ -17,9 +17,14 @@ Array: TypeAlias = npt.NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
+# Without numba's runtime a kernel cannot allocate or return an array. In return it counts no
+# references, compiles sooner, and loads from the cache without numba's compiler.
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+
+
 def kernel(function: Function) -> Function:
-    """Compile a loop that Python calls."""
-    compiled = numba.njit(nogil=True, error_model="numpy")(function)
+    """Compile a loop that Python calls. Its caller supplies every array."""
+    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
     # A read-only install with no writable home has nowhere to cache.
     with contextlib.suppress(RuntimeError):
         compiled._cache = KernelCache(function)
@@ -27,12 +32,9 @@ def kernel(function: Function) -> Function:
 
 
 def inline(function: Function) -> Function:
-    """Compile a helper into the kernels that call it. It may not allocate or return an array.
-
-    In return it counts no references, which would cost more than most helpers' own work.
-    """
-    options: dict[str, Any] = {"forceinline": True, "no_cpython_wrapper": True, "_nrt": False}
-    return cast(Function, numba.njit(error_model="numpy", **options)(function))
+    """Compile a helper into the kernels that call it."""
+    options = {"forceinline": True, "no_cpython_wrapper": True} | _OPTIONS
+    return cast(Function, numba.njit(**options)(function))
 
 
 def frozen(array: Array) -> Array:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streameval.kernels.compile import Array, kernel
+from streameval.kernels.compile import Array, frozen, kernel
 
 _RUN = 512
 
@@ -11,8 +11,9 @@ _RUN = 512
 def value_range(values: Array) -> tuple[int, int]:
     low = high = values[0]
     for row in range(values.size):
-        low = min(low, values[row])
-        high = max(high, values[row])
+        value = values[row]
+        low = value if value < low else low
+        high = value if value > high else high
     return low, high
 
 
@@ -28,7 +29,6 @@ def translate(indices: Array, base: int, lookup: Array, codes: Array) -> None:
         codes[row] = lookup[np.uint64(indices[row] - base)]
 
 
-@kernel
 def count_pairs(
     true: Array,
     true_base: int,
@@ -40,27 +40,60 @@ def count_pairs(
 ) -> None:
     """Add one to the flat ``table`` for each row, translating both labels on the way."""
     if 4 * row_starts.size * columns.size > true.size:
-        for row in range(true.size):
-            start = row_starts[np.uint64(true[row] - true_base)]
-            table[np.uint64(start + columns[np.uint64(pred[row] - pred_base)])] += 1
+        _count_translated(true, true_base, row_starts, pred, pred_base, columns, table)
         return
     # With many rows for each cell, count by the indices as they are and translate the cells.
-    # Their numbers are worked out a run at a time, in a loop of its own that can be vectorised.
-    counts = np.zeros(row_starts.size * columns.size, np.uint32)
-    cells = np.empty(_RUN, np.uint32)
-    width = np.uint32(columns.size)
+    counts = np.zeros((row_starts.size, columns.size), np.uint32)
+    room = np.empty(_RUN, np.uint32)
+    _count_indices(true, true_base, pred, pred_base, columns.size, room, counts.reshape(-1))
+    add_cells(counts, row_starts, columns, table)
+
+
+@kernel
+def _count_translated(
+    true: Array,
+    true_base: int,
+    row_starts: Array,
+    pred: Array,
+    pred_base: int,
+    columns: Array,
+    table: Array,
+) -> None:
+    for row in range(true.size):
+        start = row_starts[np.uint64(true[row] - true_base)]
+        table[np.uint64(start + columns[np.uint64(pred[row] - pred_base)])] += 1
+
+
+@kernel
+def _count_indices(
+    true: Array,
+    true_base: int,
+    pred: Array,
+    pred_base: int,
+    width: int,
+    cells: Array,
+    counts: Array,
+) -> None:
+    """Cells are numbered a run at a time, in a loop of its own that can be vectorised."""
     for first in range(0, true.size, _RUN):
         left, right = true[first : first + _RUN], pred[first : first + _RUN]
         for row in range(left.size):
-            cells[row] = np.uint32(left[row] - true_base) * width + np.uint32(
-                right[row] - pred_base
-            )
+            start = np.uint32(left[row] - true_base) * np.uint32(width)
+            cells[row] = start + np.uint32(right[row] - pred_base)
         for row in range(left.size):
             counts[cells[row]] += 1
+
+
+@kernel
+def add_cells(counts: Array, row_starts: Array, columns: Array, table: Array) -> None:
+    """Add ``counts[i, j]`` to the flat ``table`` at ``row_starts[i] + columns[j]``.
+
+    A label that no row uses may have no place in the table, and is marked by a negative one.
+    """
     for i in range(row_starts.size):
-        for j in range(columns.size):
-            if counts[i * columns.size + j]:
-                table[row_starts[i] + columns[j]] += counts[i * columns.size + j]
+        for j in range(columns.size if row_starts[i] >= 0 else 0):
+            if columns[j] >= 0:
+                table[np.uint64(row_starts[i] + columns[j])] += counts[i, j]
 
 
 @kernel
@@ -72,24 +105,23 @@ def add_at(totals: Array, codes: Array, amounts: Array | None) -> None:
 
 def by_cluster(codes: Array, clusters: int) -> tuple[Array, Array]:
     """Where each cluster starts, and the rows in cluster order. Negative codes are left out."""
-    bounds, order = np.zeros(clusters + 1, np.int64), np.empty(len(codes), np.int64)
-    _sort_by_code(codes, bounds, order)
-    return bounds, order[: bounds[-1]]
+    bounds, order = np.zeros(clusters + 2, np.int64), np.empty(len(codes), np.int64)
+    _sort_by_code(frozen(codes), bounds, order)
+    return bounds[:-1], order[: bounds[-1]]
 
 
 @kernel
 def _sort_by_code(codes: Array, bounds: Array, order: Array) -> None:
-    """A stable counting sort that leaves out negative codes. ``bounds`` starts as zeros."""
-    for code in codes:
-        if code >= 0:
-            bounds[code + 1] += 1
-    for code in range(bounds.size - 1):
-        bounds[code + 1] += bounds[code]
-    cursor = bounds.copy()
+    """A stable counting sort. ``bounds[code + 1]`` is a cursor until it reaches the end."""
     for row in range(codes.size):
         if codes[row] >= 0:
-            order[cursor[codes[row]]] = row
-            cursor[codes[row]] += 1
+            bounds[codes[row] + 2] += 1
+    for code in range(1, bounds.size):
+        bounds[code] += bounds[code - 1]
+    for row in range(codes.size):
+        if codes[row] >= 0:
+            order[bounds[codes[row] + 1]] = row
+            bounds[codes[row] + 1] += 1
 
 
 @kernel

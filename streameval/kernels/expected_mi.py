@@ -4,6 +4,9 @@ Sizes are distinct and ascending, each with the number of clusters that have it.
 a and b among n rows share m = ab/n rows on average. No log-gamma is used: it loses digits by 1e9.
 """
 
+import math
+from functools import cache
+
 import numpy as np
 
 from streameval.kernels.compile import Array, inline, kernel
@@ -23,15 +26,15 @@ def sum_small_means(
     other_clusters: Array,
     splits: Array,
     coefficients: Array,
+    running: Array,
     sums: Array,
 ) -> None:
     """For each size, sum E[x ln x] over the first ``splits[i]`` other sizes.
 
     Newton's series gives E f(x) as the sum of ``coefficients[k]`` (a)_k (b)_k / (n)_k, in falling
     factorials. That separates a from b, so running sums over b serve every a. They are kept in
-    units of the largest b so far, which keeps them from overflowing.
+    units of the largest b so far, which keeps them from overflowing. They start as zeros.
     """
-    running = np.zeros(coefficients.size)
     unit = 1.0
     taken = 0
     for i in range(sizes.size - 1, -1, -1):
@@ -40,12 +43,14 @@ def sum_small_means(
             shrink, falling = 1.0, float(other_clusters[taken])
             for k in range(1, coefficients.size):
                 shrink *= unit / size
-                falling *= max(size - k + 1, 0) / size
+                falling *= (size - k + 1) / size if k <= size else 0.0
                 running[k] = running[k] * shrink + falling
             unit = float(size)
             taken += 1
         factor, expected = 1.0, 0.0
-        for k in range(1, min(coefficients.size, sizes[i] + 1) if taken else 0):
+        for k in range(1, coefficients.size):
+            if k > sizes[i] or not taken:
+                break
             factor *= (sizes[i] - k + 1) * unit / (rows - k + 1)
             expected += coefficients[k] * factor * running[k]
         sums[i] = clusters[i] * expected
@@ -84,7 +89,7 @@ def _by_walk(n: float, a: float, b: float, sign: float, mean: float, x_log_x: Ar
                     term = _excess(sign * (y - centre), mean)
                 mass += weight
                 excess += weight * term
-                if weight < _NEGLIGIBLE * min(centre, 1.0):
+                if weight < _NEGLIGIBLE * (centre if centre < 1 else 1.0):
                     break
             if step > 0:
                 weight *= (a - y) * (b - y) / ((y + 1) * (n - a - b + y + 1))
@@ -118,7 +123,14 @@ def _by_moments(
     return excess
 
 
-@kernel
+@cache
+def _tables() -> tuple[Array, Array]:
+    """x ln x for small whole x, and the binomial coefficients."""
+    x_log_x = [x * math.log(x or 1) for x in range(_TABULATED)]
+    orders = range(_CENTRAL_MOMENTS)
+    return np.array(x_log_x), np.array([[math.comb(k, j) for j in orders] for k in orders], float)
+
+
 def sum_large_means(
     rows: int,
     sizes: Array,
@@ -129,15 +141,23 @@ def sum_large_means(
     sums: Array,
 ) -> None:
     """For each size, sum E[x ln x] - m ln m over the other sizes from ``splits[i]`` on."""
-    x_log_x = np.zeros(_TABULATED)
-    for x in range(2, _TABULATED):
-        x_log_x[x] = x * np.log(x)
-    choose = np.zeros((_CENTRAL_MOMENTS, _CENTRAL_MOMENTS))
-    for k in range(_CENTRAL_MOMENTS):
-        choose[k, 0] = 1.0
-        for j in range(1, k + 1):
-            choose[k, j] = choose[k - 1, j - 1] + choose[k - 1, j]
-    moments = np.zeros(_CENTRAL_MOMENTS + 1)
+    sides, moments = (sizes, clusters, other_sizes, other_clusters), np.zeros(_CENTRAL_MOMENTS + 1)
+    _sum_large_means(rows, *sides, splits, *_tables(), moments, sums)
+
+
+@kernel
+def _sum_large_means(
+    rows: int,
+    sizes: Array,
+    clusters: Array,
+    other_sizes: Array,
+    other_clusters: Array,
+    splits: Array,
+    x_log_x: Array,
+    choose: Array,
+    moments: Array,
+    sums: Array,
+) -> None:
     n = float(rows)
     for i in range(sizes.size):
         excess = 0.0
@@ -145,8 +165,12 @@ def sum_large_means(
             size, other = sizes[i], other_sizes[j]
             mean = float(size) * float(other) / n
             # Count the complement of a cluster that holds most rows: x - m only changes sign.
-            a, b = float(min(size, rows - size)), float(min(other, rows - other))
-            sign = 1.0 if (size > rows - size) == (other > rows - other) else -1.0
+            most, other_most = size > rows - size, other > rows - other
+            a, b = (
+                float(rows - size if most else size),
+                float(rows - other if other_most else other),
+            )
+            sign = 1.0 if most == other_most else -1.0
             if mean >= _SERIES_FROM:
                 excess += other_clusters[j] * _by_moments(n, a, b, sign, mean, choose, moments)
             else:

@@ -111,7 +111,6 @@ def place_distinct(slots: Array, keys: Array) -> None:
         slots[slot, 1] = code + 1
 
 
-@kernel
 def group_rows(
     within: Array, keys: Array, offsets: Array, words: Array, groups: Array, firsts: Array
 ) -> int:
@@ -119,11 +118,21 @@ def group_rows(
 
     An empty ``within`` groups by the label alone. Returns the number of groups.
     """
-    capacity = 16
-    while capacity < 4 * keys.size:
-        capacity *= 2
-    mask = capacity - 1
-    first_at = np.zeros(capacity, np.uint32)
+    first_at = np.zeros(max(1 << (4 * keys.size - 1).bit_length(), 16), np.uint32)
+    return _group_rows(within, keys, offsets, words, first_at, groups, firsts)
+
+
+@kernel
+def _group_rows(
+    within: Array,
+    keys: Array,
+    offsets: Array,
+    words: Array,
+    first_at: Array,
+    groups: Array,
+    firsts: Array,
+) -> int:
+    mask = first_at.size - 1
     # The homes wait in `groups`, so that a slot can be fetched before it is needed.
     for row in range(keys.size):
         outer = np.int64(mix(np.uint64(within[row]))) if within.size else 0
@@ -152,13 +161,53 @@ def group_rows(
     return count
 
 
+@inline
+def _stream(seed: int, source: int) -> np.uint64:
+    return mix(mix(np.uint64(seed) + np.uint64(1)) + np.uint64(source))
+
+
+@inline
+def _fraction(bits: np.uint64) -> float:
+    return np.int64(bits >> np.uint64(11)) * 2.0**-53
+
+
 @kernel
 def draw_tickets(seed: int, source: int, first_row: int, tickets: Array) -> None:
     """Give each row a number in [0, 1) that depends only on the seed and where the row lies."""
-    stream = mix(mix(np.uint64(seed) + np.uint64(1)) + np.uint64(source))
+    stream = _stream(seed, source)
     for row in range(tickets.size):
-        bits = mix(stream + np.uint64(first_row + row) * GOLDEN_STEP)
-        tickets[row] = np.int64(bits >> np.uint64(11)) * 2.0**-53
+        tickets[row] = _fraction(mix(stream + np.uint64(first_row + row) * GOLDEN_STEP))
+
+
+@kernel
+def draw_repeated_tickets(
+    seed: int,
+    source: int,
+    first_row: int,
+    counts: Array,
+    after: float,
+    ceiling: float,
+    rows: Array,
+    tickets: Array,
+) -> int:
+    """List the tickets above ``after`` and up to ``ceiling``, where a row has ``counts[row]``.
+
+    A row's tickets are drawn in ascending order, each the least of those that remain, so the work
+    follows the tickets listed. Returns their number, which may be more than there is room for.
+    """
+    stream, listed = _stream(seed, source), 0
+    for row in range(counts.size):
+        bits, ticket = mix(stream + np.uint64(first_row + row) * GOLDEN_STEP), 0.0
+        for remaining in range(counts[row], 0, -1):
+            ticket -= (1 - ticket) * np.expm1(np.log1p(-_fraction(bits)) / remaining)
+            if ticket > ceiling:
+                break
+            if ticket > after:
+                if listed < rows.size:
+                    rows[listed], tickets[listed] = row, ticket
+                listed += 1
+            bits = mix(bits + GOLDEN_STEP)
+    return listed
 
 
 @kernel

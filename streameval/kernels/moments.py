@@ -1,8 +1,8 @@
 """Per-cluster counts, means and centred sums of squares.
 
 A mean is ``anchor + offset``, never added up: the anchor is subtracted first, so the digits that
-far-off rows share cancel exactly. ``squares`` holds a sum and its compensation. ``residuals``,
-where given, are the digits that the rows themselves lost to rounding.
+far-off rows share cancel exactly. ``squares`` holds a sum and its compensation. ``weights``, where
+given, say how many times each row counts.
 """
 
 import numpy as np
@@ -14,7 +14,7 @@ LARGEST_FEATURE = 1e140  # Its square, summed over 2^63 rows, still fits a float
 
 
 @inline
-def _two_sum(left: float, right: float) -> tuple[float, float]:
+def two_sum(left: float, right: float) -> tuple[float, float]:
     """The rounded sum, and what the rounding lost (Knuth)."""
     rounded = left + right
     share = rounded - left
@@ -23,7 +23,7 @@ def _two_sum(left: float, right: float) -> tuple[float, float]:
 
 @inline
 def _add_square(squares: Array, cluster: int, amount: float) -> None:
-    squares[cluster, 0], lost = _two_sum(squares[cluster, 0], amount)
+    squares[cluster, 0], lost = two_sum(squares[cluster, 0], amount)
     squares[cluster, 1] += lost
 
 
@@ -31,43 +31,66 @@ def _add_square(squares: Array, cluster: int, amount: float) -> None:
 def _move_anchor(anchors: Array, offsets: Array, cluster: int) -> None:
     """Move the anchor onto the mean, so that an outlying first row costs no precision."""
     for j in range(anchors.shape[1]):
-        anchors[cluster, j], offsets[cluster, j] = _two_sum(
-            anchors[cluster, j], offsets[cluster, j]
-        )
+        anchors[cluster, j], offsets[cluster, j] = two_sum(anchors[cluster, j], offsets[cluster, j])
+
+
+@inline
+def _coordinate(rows: Array, row: int, j: int, scale: float) -> tuple[float, float]:
+    """A scaled coordinate, and what rounding lost. One more than the row has marks a zero scale."""
+    if j == rows.shape[1]:
+        return np.float64(scale == 0), 0.0
+    value = rows[row, j] * scale
+    return value, fused(np.float64(rows[row, j]), scale, -value)
 
 
 @kernel
 def add_rows(
     rows: Array,
-    residuals: Array | None,
+    scales: Array | None,
     codes: Array,
     counts: Array,
     anchors: Array,
     offsets: Array,
     squares: Array,
+    weights: Array | None,
 ) -> None:
-    """Welford's update, skipping rows whose code is negative."""
+    """Welford's update, skipping rows whose code is negative.
+
+    With the ``scales`` from ``inverse_lengths`` it is of the rows' directions, which have one more
+    coordinate.
+    """
     width = rows.shape[1]
     for row in range(codes.size):
-        if codes[row] < 0:
+        cluster = codes[row]
+        if cluster < 0:
             continue
-        cluster = np.uint64(codes[row])
-        count = counts[cluster] + 1
-        counts[cluster] = count
-        if count == 1:
+        anchor, offset = anchors[cluster], offsets[cluster]
+        weight = 1 if weights is None else weights[row]
+        scale = 1.0 if scales is None else scales[row]
+        before = counts[cluster]
+        count = counts[cluster] = before + weight
+        share, rest, square = weight / count, before / count, 0.0
+        if weight > before:  # Step from the heavier side: the shorter step rounds less.
+            for j in range(anchor.size):
+                value, lost = _coordinate(rows, row, j, scale)
+                gap = (value - anchor[j]) + (lost - offset[j])
+                anchor[j], offset[j] = value, lost - gap * rest
+                square = add_unordered(square, gap * gap)
+        else:
             for j in range(width):
-                anchors[cluster, j] = rows[row, j]
-        share = 1.0 / count
-        square = 0.0
-        for j in range(width):
-            gap = (rows[row, j] - anchors[cluster, j]) - offsets[cluster, j]
-            if residuals is not None:
-                gap += residuals[row, j]
-            offsets[cluster, j] += gap * share
-            square = add_unordered(square, gap * gap)
-        _add_square(squares, cluster, square * (1.0 - share))  # type: ignore[arg-type]
-        if count & (count - 1) == 0:
-            _move_anchor(anchors, offsets, cluster)  # type: ignore[arg-type]
+                if scales is None:
+                    gap = (rows[row, j] - anchor[j]) - offset[j]
+                else:
+                    gap = fused(np.float64(rows[row, j]), scale, -anchor[j]) - offset[j]
+                offset[j] += gap * share
+                square = add_unordered(square, gap * gap)
+            if scales is not None:
+                gap = ((scale == 0) - anchor[width]) - offset[width]
+                offset[width] += gap * share
+                square += gap * gap
+        _add_square(squares, cluster, square * (weight * rest))
+        if before and count ^ before > before:  # The count has passed a power of two.
+            _move_anchor(anchors, offsets, cluster)
 
 
 @kernel
@@ -107,54 +130,19 @@ def add_clusters(
 
 
 @kernel
-def add_distances(rows: Array, codes: Array, anchors: Array, offsets: Array, sums: Array) -> None:
+def add_distances(
+    rows: Array, codes: Array, anchors: Array, offsets: Array, sums: Array, weights: Array | None
+) -> None:
     """Add each row's distance from its centroid to that cluster's compensated sum."""
     for row in range(codes.size):
-        if codes[row] < 0:
+        cluster = codes[row]
+        if cluster < 0:
             continue
-        cluster = np.uint64(codes[row])
         square = 0.0
         for j in range(rows.shape[1]):
             gap = (rows[row, j] - anchors[cluster, j]) - offsets[cluster, j]
             square = add_unordered(square, gap * gap)
-        _add_square(sums, cluster, np.sqrt(square))  # type: ignore[arg-type]
-
-
-@kernel
-def add_shapes(
-    rows: Array,
-    bounds: Array,
-    order: Array,
-    anchors: Array,
-    offsets: Array,
-    scales: Array,
-    scatter: Array,
-    skew: Array,
-    fourth: Array,
-) -> None:
-    """Sum z z' (its lower triangle), z |z|^2 and |z|^4, with z a row less its centroid, scaled.
-
-    Cluster c's rows are ``order[bounds[c]:bounds[c + 1]]``. Four at a time share each store.
-    """
-    width = rows.shape[1]
-    z = np.empty((4, width))
-    for cluster in range(scales.size):
-        for first in range(bounds[cluster], bounds[cluster + 1], 4):
-            z[:] = 0.0
-            for lane in range(min(4, bounds[cluster + 1] - first)):
-                row = np.uint64(order[first + lane])
-                square = 0.0
-                for j in range(width):
-                    gap = (rows[row, j] - anchors[cluster, j]) - offsets[cluster, j]
-                    z[lane, j] = gap * scales[cluster]
-                    square = add_unordered(square, z[lane, j] ** 2)
-                fourth[cluster] += square * square
-                for j in range(width):
-                    skew[cluster, j] += square * z[lane, j]
-            for i in range(width):
-                a, b, c, d = z[0, i], z[1, i], z[2, i], z[3, i]
-                for j in range(i + 1):
-                    scatter[cluster, i, j] += a * z[0, j] + b * z[1, j] + c * z[2, j] + d * z[3, j]
+        _add_square(sums, cluster, np.sqrt(square) * (1 if weights is None else weights[row]))
 
 
 @kernel
@@ -167,20 +155,15 @@ def all_within(values: Array, limit: float) -> bool:
 
 
 @kernel
-def to_directions(rows: Array, directions: Array, residuals: Array) -> None:
-    """Scale rows to length one. A last coordinate is 1 for the zero vector, else 0.
+def inverse_lengths(rows: Array, scales: Array) -> None:
+    """What scales each row to length one, or 0 for a zero vector.
 
-    Half the squared distance from a direction to any other row is then their cosine distance.
+    A *direction* is such a scaled row with a last coordinate that is 1 for a zero vector, else 0.
+    Half the squared distance between two rows' directions is then their cosine distance.
     """
-    width = rows.shape[1]
     for row in range(len(rows)):
         square = 0.0
-        for j in range(width):
-            square = add_unordered(square, np.float64(rows[row, j]) ** 2)
-        scale = 1.0 / np.sqrt(square) if square > 0 else 0.0
-        for j in range(width):
-            direction = rows[row, j] * scale
-            directions[row, j] = direction
-            residuals[row, j] = fused(np.float64(rows[row, j]), scale, -direction)
-        directions[row, width] = square == 0
-        residuals[row, width] = 0.0
+        for j in range(rows.shape[1]):
+            value = np.float64(rows[row, j])
+            square = add_unordered(square, value * value)
+        scales[row] = 1.0 / np.sqrt(square) if square > 0 else 0.0

@@ -1,140 +1,133 @@
-"""Which clusters can be nearest to a row, judged from the clusters' moments.
+"""Search among centroids: a screen's lower bounds rule most out, and float64 decides the rest.
 
-``variances`` is each cluster's mean squared distance from its centroid, padded like the targets.
-docs/silhouette.md proves the bounds.
+A row of ``table`` holds one row's bounds, in squared ``unit``s, and then NaN as padding. Each
+search returns how many distances it had to compute.
 """
 
 import numpy as np
 
 from streameval.kernels.compile import Array, inline, kernel
-from streameval.kernels.distances import (
-    Targets,
-    anchor_gaps,
-    centroid_gaps,
-    first_at,
-    gap_table,
-    least_sum,
-)
-from streameval.kernels.simd import LANES, all_above, load, splat
+from streameval.kernels.screen import LARGEST_SQUARE, in_units, next_at_most
+from streameval.kernels.simd import add_unordered, fused
+from streameval.kernels.tiles import least
 
-_SLACK = 1 + 1e-8  # Far above the rounding in a bound, and too small to cost any pruning.
+
+@inline
+def _squared_gap(row: Array, scale: float, anchor: Array, offset: Array) -> float:
+    """From ``row * scale`` to a centroid, whose further coordinate would mark a zero vector."""
+    square = 0.0
+    for j in range(row.size):
+        gap = fused(np.float64(row[j]), scale, -anchor[j]) - offset[j]
+        square = add_unordered(square, gap * gap)
+    if anchor.size > row.size:
+        gap = ((scale == 0) - anchor[row.size]) - offset[row.size]
+        square += gap * gap
+    return square
 
 
 @kernel
 def mean_squared_distances(
+    table: Array,
+    unit: float,
     rows: Array,
-    residuals: Array,
+    scales: Array,
     codes: Array,
-    targets: Targets,
+    anchors: Array,
+    offsets: Array,
     variances: Array,
     own: Array,
     other: Array,
     nearest: Array,
-) -> None:
+) -> int:
     """Each row's mean squared distance to its own cluster (itself included) and to the nearest.
 
-    ``nearest`` names that cluster, unless it is empty.
+    The bounds include the variances. The own cluster's becomes NaN. A tie goes to the first.
     """
-    gaps = gap_table(targets)
-    for begin in range(0, len(rows), len(gaps)):
-        block = slice(begin, begin + len(gaps))
-        centroid_gaps(rows[block], residuals[block], targets, gaps)
-        for row in range(min(len(gaps), len(rows) - begin)):
-            cluster = codes[begin + row]
-            own[begin + row] = gaps[row, cluster] + variances[cluster]
-            gaps[row, cluster] = np.inf
-        for row in range(min(len(gaps), len(rows) - begin)):
-            lowest = other[begin + row] = least_sum(gaps, row, variances)
-            if nearest.size:
-                nearest[begin + row] = first_at(gaps, row, variances, lowest)
+    computed = 0
+    for row in range(codes.size):
+        bounds, code = table[row], codes[row]
+        bounds[code] = np.nan
+        # The lowest bound is most likely the nearest, and its distance then rules out the rest.
+        likeliest = next_at_most(bounds, 0, least(bounds, bounds.size))
+        best, winner, cluster, resume = np.inf, code, code, 0
+        while cluster < bounds.size:
+            gap = _squared_gap(rows[row], scales[row], anchors[cluster], offsets[cluster])
+            mean = gap + variances[cluster]
+            if cluster == code:
+                own[row], cluster = mean, likeliest
+                continue
+            computed += 1
+            if mean < best or (mean == best and cluster < winner):
+                best, winner = mean, cluster
+            cluster = likeliest
+            while cluster == likeliest:
+                cluster = next_at_most(bounds, resume, in_units(best, unit))
+                resume = cluster + 1
+        other[row], nearest[row] = best, winner
+    return computed
 
 
 @inline
-def _squared_lower_bound(gap: float, variance: float, shapes: Array, cluster: int) -> float:
-    """m2^3 / m4, with m4 bounded by the cluster's shape, in units that cannot overflow."""
-    second = gap + variance
-    if variance == 0:
-        return second
-    inner, outer = variance / second, gap / second
-    stretch, skew, spread = shapes[cluster, 0], shapes[cluster, 1], shapes[cluster, 2]
-    excess = inner * (4 * stretch * outer + 4 * skew * np.sqrt(inner * outer) + spread * inner)
-    return second / (1 + excess)
+def _reach(span: np.float32, inverse: np.float32, near: np.float32) -> np.float32:
+    """The squared distance within which a centroid overlaps more, or is nearer, than any so far."""
+    overlapping = (span * inverse) * (span * inverse)  # NaN, without any scatter.
+    return overlapping if overlapping > near else near
 
 
 @kernel
-def list_candidates(
-    rows: Array,
-    codes: Array,
-    targets: Targets,
-    variances: Array,
-    shapes: Array,
-    manhattan: bool,
-    bounds: Array,
-    clusters: Array,
-) -> int:
-    """List each row's own cluster, and then those that may be nearest to it.
-
-    Row r's are ``clusters[bounds[r]:bounds[r + 1]]``. Returns the number of rows listed: fewer than
-    all when ``clusters`` is full.
-    """
-    count, width = targets.anchors.shape
-    gaps = gap_table(targets)
-    no_residuals = np.empty((len(gaps), 0))
-    blur = np.zeros(variances.size)
-    extras = variances.copy()
-    if manhattan:
-        for cluster in range(count):
-            for j in range(width):
-                blur[cluster] += abs(targets.offsets[cluster, j])
-            extras[cluster] = blur[cluster] + np.sqrt(width * variances[cluster])
-    at = bounds[0] = 0
-    for begin in range(0, len(rows), len(gaps)):
-        block = rows[begin : begin + len(gaps)]
-        if manhattan:
-            anchor_gaps(block, targets, True, gaps)
-        else:
-            centroid_gaps(block, no_residuals, targets, gaps)
-        for row in range(len(block)):
-            if at + count > clusters.size:
-                return begin + row
-            clusters[at] = codes[begin + row]
-            gaps[row, clusters[at]] = np.inf
-            at += 1
-            ceiling = least_sum(gaps, row, extras) * _SLACK
-            for start in range(0, count, LANES):
-                if all_above(
-                    load(gaps, row * blur.size + start) - load(blur, start), splat(ceiling)
-                ):
-                    continue
-                for cluster in range(start, min(start + LANES, count)):
-                    gap = gaps[row, cluster]
-                    if gap - blur[cluster] <= ceiling and (
-                        manhattan
-                        or _squared_lower_bound(gap, variances[cluster], shapes, cluster) <= ceiling
-                    ):
-                        clusters[at] = cluster
-                        at += 1
-            bounds[begin + row + 1] = at
-    return len(rows)
-
-
-@kernel
-def pick_nearest(
-    query_bounds: Array,
-    query_rows: Array,
-    sums: Array,
-    codes: Array,
-    counts: Array,
-    own: Array,
-    other: Array,
+def worst_overlaps(
+    table: Array,
+    unit: float,
+    first: int,
+    anchors: Array,
+    offsets: Array,
+    scatters: Array,
+    spans: Array,
+    blur: Array,
+    widest_blur: float,
+    worst: Array,
     nearest: Array,
-) -> None:
-    """Turn distance sums into mean distances, as above. ``other`` starts as infinity."""
-    for cluster in range(counts.size):
-        for entry in range(query_bounds[cluster], query_bounds[cluster + 1]):
-            row = query_rows[entry]
-            mean = sums[entry] / counts[cluster]
-            if cluster == codes[row]:
-                own[row] = mean
-            elif mean < other[row]:
-                other[row], nearest[row] = mean, cluster
+    distances: Array,
+    coincide: Array,
+    margins: Array,
+) -> int:
+    """From cluster ``first`` on: the largest (s_i + s_j) / d_ij, and the nearest other centroid.
+
+    Centroids within ``blur[i] + blur[j]`` coincide and are passed over. ``spans`` are the scatters
+    in units, rounded up and padded. ``margins`` is room for a stretch of bounds.
+    """
+    stretches, computed = (table.shape[1] + margins.size - 1) // margins.size, 0
+    for row in range(worst.size):
+        own = first + row
+        table[row, own] = np.nan
+        overlap, square, closest, coincident = 0.0, np.inf, own, False
+        near = inverse = np.float32(np.inf)
+        # The search starts around the row's own place, since nearby labels are often nearby points.
+        for turn in range(stretches):
+            start = (own // margins.size + turn) % stretches * margins.size
+            bounds, span = table[row, start : start + margins.size], spans[start:]
+            for at in range(bounds.size):
+                margins[at] = bounds[at] - _reach(spans[own] + span[at], inverse, near)
+            at = next_at_most(margins[: bounds.size], 0, np.float32(0))
+            while at < bounds.size:
+                if bounds[at] <= _reach(spans[own] + span[at], inverse, near):
+                    other, gaps = start + at, 0.0
+                    for j in range(anchors.shape[1]):
+                        gap = (anchors[own, j] - anchors[other, j]) + (
+                            offsets[own, j] - offsets[other, j]
+                        )
+                        gaps = add_unordered(gaps, gap * gap)
+                    computed += 1
+                    if gaps < square or (gaps == square and other < closest):
+                        square, closest = gaps, other
+                        near = in_units(square + 4 * widest_blur * widest_blur, unit)
+                    distance = np.sqrt(gaps)
+                    if distance <= blur[own] + blur[other]:
+                        coincident = True
+                    elif (scatters[own] + scatters[other]) / distance > overlap:
+                        overlap = (scatters[own] + scatters[other]) / distance
+                        inverse = np.float32(1 / overlap + 1 / LARGEST_SQUARE)
+                at = next_at_most(margins[: bounds.size], at + 1, np.float32(0))
+        worst[row], nearest[row], coincide[row] = overlap, closest, coincident
+        distances[row] = np.sqrt(square)
+    return computed

@@ -15,13 +15,15 @@ def sparse_distances(
     bounds: Array,
     indices: Array,
     values: Array,
-    width: int,
+    dense: Array,
     rows: Array,
     manhattan: bool,
     out: Array,
 ) -> None:
-    """Squared Euclidean, or Manhattan, distances from each of ``rows`` to every row."""
-    dense = np.zeros(width)
+    """Squared Euclidean, or Manhattan, distances from each of ``rows`` to every row.
+
+    ``dense`` is a row of zeros to work in.
+    """
     for query in range(rows.size):
         start, stop = bounds[rows[query]], bounds[rows[query] + 1]
         whole = 0.0

@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from streameval.data.batch import Batch
 from streameval.execution.scan import Scan
-from streameval.kernels.compile import Array
-from streameval.kernels.moments import add_distances
 from streameval.outputs.parquet_sink import ParquetSink
 from streameval.passes.counting import FirstPass, first_pass
 from streameval.passes.plan import Plan
+from streameval.passes.scatter import SumDistances, search_on_workers, warn_of_long_search
 from streameval.passes.writers import RowWriter
 from streameval.scores.feature_scores import too_few_or_many
 from streameval.scores.score import Score
@@ -70,9 +68,9 @@ def _read_again(
     """For each predicted column, the fields of its statistics that need a second read."""
     scan = first.scan
     found: dict[str, dict[str, Any]] = {pred: {} for pred in live}
-    scatters = {
-        s: _SumDistances(live[s.pred]) for s in plan.of_kind(Kind.SCATTER) if s.pred in live
-    }
+    scatters = {s: SumDistances(live[s.pred]) for s in plan.of_kind(Kind.SCATTER) if s.pred in live}
+    if scatters or plan.rms_overlaps:
+        warn_of_long_search(scan.runner, (each.centroids for each in live.values()))
     for statistic, fold in scatters.items():
         scan.defer(statistic, fold)
     if chosen := [live[s.pred] for s in plan.of_kind(Kind.SILHOUETTE) if s.pred in live]:
@@ -82,20 +80,9 @@ def _read_again(
             found[pred] |= {"silhouette": score, "per_cluster": silhouettes.per_cluster[pred]}
     for statistic, fold in scatters.items():
         sums = scan.deferred_result(statistic, "Davies-Bouldin")
-        found[statistic.pred]["scatters"] = sums.sum(axis=1) / fold.clustering.centroids.counts
+        found[statistic.pred]["scatters"] = fold.scatters(sums)
+    for pred, clustering in live.items():
+        kinds = [clustering.centroids.radii] if plan.rms_overlaps else []
+        kinds += [found[pred]["scatters"]] if "scatters" in found[pred] else []
+        search_on_workers(scan.runner, clustering.centroids, kinds)
     return found
-
-
-@dataclass(frozen=True)
-class _SumDistances:
-    """Each cluster's total distance from its centroid, as a sum and its compensation."""
-
-    clustering: Clustering
-
-    def start(self) -> Array:
-        return np.zeros((len(self.clustering.centroids), 2))
-
-    def add(self, sums: Array, batch: Batch) -> None:
-        assert batch.features is not None
-        centroids, codes = self.clustering.centroids, self.clustering.membership.codes(batch)
-        add_distances(batch.features, codes, centroids.anchors, centroids.offsets, sums)

@@ -26,11 +26,14 @@ def expected_mutual_info(true: Histogram, pred: Histogram) -> Decimal:
     limits = [_largest_small_partner(size, rows) for size, _ in true]
     splits = frozen(np.searchsorted(pred.sizes, np.array(limits, np.int64), side="right"))
     sides = [frozen(array) for array in (true.sizes, true.groups, pred.sizes, pred.groups)]
-    small, excess = np.empty((2, len(splits)))
-    sum_small_means(rows, *sides, splits, _newton_coefficients(), small)  # type: ignore[call-arg]
-    sum_large_means(rows, *sides, splits, excess)  # type: ignore[call-arg]
+    small, excess = np.zeros((2, len(splits)))
+    sum_small_means(rows, *sides, splits, _newton_coefficients(), np.zeros(_NEWTON_TERMS), small)  # type: ignore[call-arg]
     with localcontext(PRECISE):
-        cells = _sum_mean_log_mean(true, pred, splits) + Decimal(math.fsum([*small, *excess]))
+        cells = Decimal(0)
+        if splits.min() < len(pred.sizes):
+            sum_large_means(rows, *sides, splits, excess)  # type: ignore[call-arg]
+            cells = _sum_mean_log_mean(true, pred, splits)
+        cells += Decimal(math.fsum([*small, *excess]))
         return true.entropy + pred.entropy - ln(rows) + cells / rows
 
 

@@ -6,135 +6,146 @@ Each query is measured against its own cluster and the few that the bounds canno
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from streameval.data.batch import Batch
 from streameval.kernels.compile import Array, frozen
 from streameval.kernels.counting import by_cluster
-from streameval.kernels.distances import add_distance_sums
-from streameval.kernels.neighbours import list_candidates, pick_nearest
+from streameval.kernels.distances import add_sums_by_differences, add_sums_by_products
+from streameval.kernels.screen import add_roots
+from streameval.kernels.simd import LANES
+from streameval.kernels.tiles import TILE, aligned, round_up
 from streameval.limits import limits
-from streameval.silhouette.values import Scored, silhouettes
+from streameval.scores.screen import Screen
+from streameval.silhouette.candidates import Candidates
+from streameval.silhouette.shapes import Shapes
+from streameval.silhouette.values import Scored, weights_of
+from streameval.silhouette.work import pair_cost
 from streameval.statistics.clustering import Clustering, Membership
 
 _WORK_PER_CALL = 1e10  # About half a second: Ctrl-C and progress wait for a call to end.
-
-
-def pair_cost(width: int) -> int:
-    """The work of one distance, in subtractions: its square root is worth about sixteen."""
-    return width + 16
-
-
-@dataclass(frozen=True, eq=False)
-class Candidates:
-    """For one labeling: cluster c is measured from ``queries[bounds[c]:bounds[c + 1]]``."""
-
-    membership: Membership
-    codes: Array
-    bounds: Array
-    queries: Array
-
-    @property
-    def pairs(self) -> float:
-        return float(np.diff(self.bounds) @ self.membership.counts.astype(float))
-
-    def scored(self, sums: Array) -> Scored:
-        counts = self.membership.counts
-        own, other = np.zeros(len(self.codes)), np.full(len(self.codes), np.inf)
-        nearest = np.zeros(len(self.codes), np.int64)
-        arrays = map(frozen, (self.bounds, self.queries, sums, self.codes, counts))
-        pick_nearest(*arrays, own, other, nearest)  # type: ignore[call-arg]
-        rows = np.flatnonzero(self.codes >= 0)
-        codes = self.codes[rows]
-        return Scored(
-            rows, codes, silhouettes(own[rows], other[rows], counts[codes]), nearest[rows]
-        )
+_CACHED_VALUES = 1 << 15  # Of the references in use: 256 kB stays in the second-level cache.
+_NARROWEST_FOR_PRODUCTS = 48
+_ROOT_ROUNDING = 1 - 1e-6
 
 
 @dataclass(frozen=True, eq=False)
 class QueryBlock:
-    """A pass whose state is each labeling's distance sums."""
+    """A fold whose state is each labeling's distance sums, by its column."""
 
     points: Array
+    memberships: Sequence[Membership]
     candidates: dict[str, Candidates]
     manhattan: bool
-    heartbeat: Callable[[float], None]  # Told the pairs of a query and a row that are done.
+    heartbeat: Callable[[float], None] | None  # Told the pairs of a query and a row that are done.
 
     def __len__(self) -> int:
         return len(self.points)
 
     def __sizeof__(self) -> int:
-        return self.points.nbytes + sum(
-            2 * found.queries.nbytes for found in self.candidates.values()
-        )
+        listed = sum(found.queries.nbytes for found in self.candidates.values())
+        return self.points.nbytes + 2 * listed
 
     @classmethod
     def of(
         cls,
         batch: Batch,
         clusterings: Sequence[Clustering],
-        shapes: Sequence[Array],
-        manhattan: bool,
-        heartbeat: Callable[[float], None],
+        shapes: Sequence[Shapes] | None,
+        heartbeat: Callable[[float], None] | None = None,
     ) -> QueryBlock:
-        """As many of the batch's first rows as have room for their candidates; at least one."""
+        """As many of the batch's first rows as have room for their candidates; at least one.
+
+        Without shapes the distance is Manhattan.
+        """
         assert batch.features is not None
-        points = frozen(batch.features.astype(float, copy=False))
-        listed, fitting = [], batch.rows
-        for clustering, shape in zip(clusterings, shapes, strict=True):
-            centroids = clustering.centroids
-            codes = clustering.membership.codes(batch)
-            rows = np.flatnonzero(codes[:fitting] >= 0)
-            room = min(
-                max(limits().candidates // len(clusterings), len(centroids)),
-                len(rows) * len(centroids),
-            )
-            bounds, clusters = np.zeros(len(rows) + 1, np.int64), np.empty(room, np.int64)
-            if len(rows):
-                variances = centroids.padded(centroids.variances)
-                done = list_candidates(
-                    frozen(points[rows]),
-                    codes[rows],
-                    centroids.targets,
-                    variances,
-                    frozen(shape),
-                    manhattan,
-                    bounds,
-                    clusters,
-                )
-                fitting = int(rows[done]) if done < len(rows) else fitting
-            listed.append((clustering.membership, codes, rows, bounds, clusters))
-        candidates = {}
-        for membership, codes, rows, bounds, clusters in listed:
-            count = int(rows.searchsorted(fitting))
-            starts, order = by_cluster(clusters[: bounds[count]], len(membership.counts))
-            queries = np.repeat(rows[:count], np.diff(bounds[: count + 1]))[order]
-            candidates[membership.column] = Candidates(membership, codes[:fitting], starts, queries)
-        return cls(points[:fitting], candidates, manhattan, heartbeat)
+        points, room, listed = batch.features, limits().candidates // len(clusterings), {}
+        for at, clustering in enumerate(clusterings):
+            codes = clustering.membership.codes(batch)[: len(points)]
+            shape = None if shapes is None else shapes[at]
+            found = Candidates.of(clustering.centroids, shape, points, codes, room)
+            listed[clustering.membership.column], points = found, points[: len(found)]
+        if shapes is None or points.shape[1] < _NARROWEST_FOR_PRODUCTS:
+            points = points.astype(float, copy=False)
+        candidates = {column: found.first(len(points)) for column, found in listed.items()}
+        memberships = [clustering.membership for clustering in clusterings]
+        return cls(points, memberships, candidates, shapes is None, heartbeat)
+
+    @property
+    def work_per_row(self) -> float:
+        """Of adding an average row."""
+        queries = sum(found.pairs / found.counts.sum() for found in self.candidates.values())
+        return queries * pair_cost(self.points.shape[1])
 
     def start(self) -> dict[str, Array]:
         return {column: np.zeros(len(found.queries)) for column, found in self.candidates.items()}
 
     def add(self, sums: dict[str, Array], batch: Batch) -> None:
         assert batch.features is not None
-        for column, found in self.candidates.items():
-            codes = found.membership.codes(batch)
-            work = found.pairs / found.membership.counts.sum() * pair_cost(self.points.shape[1])
-            step = max(int(_WORK_PER_CALL / max(work, 1)), 256)
-            for start in range(0, batch.rows if found.pairs else 0, step):
-                part = codes[start : start + step]
-                add_distance_sums(
-                    frozen(self.points),
-                    frozen(found.bounds),
-                    frozen(found.queries),
-                    frozen(batch.features[start : start + step]),
-                    *by_cluster(part, len(found.membership.counts)),
-                    self.manhattan,
-                    sums[column],
+        step = max(int(_WORK_PER_CALL / max(self.work_per_row, 1)), 256)
+        for membership in self.memberships:
+            found, codes = self.candidates[membership.column], membership.codes(batch)
+            for start in range(0, batch.rows if len(found.queries) else 0, step):
+                part = slice(start, start + step)
+                self._add_sums(
+                    *map(frozen, (self.points, found.bounds, found.queries, batch.features[part])),
+                    *by_cluster(codes[part], len(found.counts)),
+                    weights_of(batch, part),
+                    sums=sums[membership.column],
                 )
-                self.heartbeat(len(part) * len(self) / len(self.candidates))
+                if self.heartbeat:
+                    self.heartbeat(len(codes[part]) * len(self) / len(self.candidates))
 
     def scored(self, sums: dict[str, Array]) -> dict[str, Scored]:
         return {column: found.scored(sums[column]) for column, found in self.candidates.items()}
+
+    def _add_sums(self, *rows: Any, sums: Array) -> None:
+        width = self.points.shape[1]
+        room = max(_CACHED_VALUES // width // LANES, 2) * LANES
+        if self.manhattan or width < _NARROWEST_FOR_PRODUCTS:
+            work = aligned((room * width,), float), np.zeros(room)
+            add_sums_by_differences(*rows, self.manhattan, *work, sums)  # type: ignore[call-arg]
+        else:
+            centred = aligned((TILE + room, round_up(width, LANES)), float)
+            add_sums_by_products(*rows, centred, aligned((TILE + 3, room), float), sums)  # type: ignore[call-arg]
+
+
+@dataclass(frozen=True, eq=False)
+class PairScreen:
+    """A fold that sums a screen's bounds on the Euclidean distances from a block to every row.
+
+    For a few wide queries this rules clusters out at less cost than measuring their shapes.
+    """
+
+    block: QueryBlock
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """Without the screen: each worker makes the one that suits its processor."""
+        return PairScreen, (self.block,)
+
+    @cached_property
+    def _screen(self) -> Screen:
+        points = self.block.points.astype(float)
+        return Screen(points, np.zeros_like(points))
+
+    def start(self) -> dict[str, Array]:
+        listed = self.block.candidates.items()
+        return {column: np.zeros((len(found.counts), len(found))) for column, found in listed}
+
+    def add(self, sums: dict[str, Array], batch: Batch) -> None:
+        assert batch.features is not None
+        codes = {each.column: each.codes(batch) for each in self.block.memberships}
+        for part, table in self._screen.tables(batch.features):
+            for column, own in sums.items():
+                add_roots(
+                    table, self._screen.unit, codes[column][part], weights_of(batch, part), own
+                )
+
+    def narrowed(self, sums: dict[str, Array]) -> QueryBlock:
+        listed = self.block.candidates.items()
+        left = {column: found.left_by(sums[column] * _ROOT_ROUNDING) for column, found in listed}
+        return replace(self.block, candidates=left)

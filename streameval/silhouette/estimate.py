@@ -10,7 +10,7 @@ import numpy as np
 from streameval.data.batch import Batch
 from streameval.kernels.compile import Array
 from streameval.silhouette.linear import from_moments
-from streameval.silhouette.sampling import tickets
+from streameval.silhouette.sampling import tickets_between
 from streameval.statistics.clustering import Clustering
 
 Z = 1.96
@@ -44,9 +44,12 @@ class Control:
         return np.zeros(3)
 
     def add(self, sums: Array, batch: Batch) -> None:
-        chosen = batch.take(np.flatnonzero(tickets(batch, self.seed) < self.share))
-        values = from_moments(self.clustering, chosen, self.distance, name_nearest=False).values
-        sums += len(values), values.sum(), (values**2).sum()
+        members = self.clustering.membership.codes(batch) >= 0
+        drawn, _ = tickets_between(batch, self.seed, members, -1.0, self.share)
+        times = np.bincount(drawn)
+        chosen = np.flatnonzero(times)
+        values = from_moments(self.clustering, batch.take(chosen), self.distance).values
+        sums += len(drawn), (times[chosen] * values).sum(), (times[chosen] * values**2).sum()
 
 
 @dataclass(frozen=True)

@@ -2,25 +2,29 @@
 
 from __future__ import annotations
 
+import math
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from streameval.data.batch import Batch
 from streameval.data.rows import Rows
+from streameval.execution.duration import warn_if_long
 from streameval.execution.folds import run_fold
 from streameval.execution.graph import Graph, merge_states
 from streameval.execution.progress import Meter
 from streameval.execution.scan import Scan, enlarged_batches
-from streameval.kernels.compile import Array
 from streameval.limits import limits
 from streameval.silhouette.blocks import QueryBlock
 from streameval.silhouette.linear import from_moments
-from streameval.silhouette.shapes import ShapeSums, worst_shapes, worth_measuring
-from streameval.silhouette.values import Scored
+from streameval.silhouette.shape_passes import measure_shapes
+from streameval.silhouette.shapes import Shapes
+from streameval.silhouette.values import Scored, weights_of
+from streameval.silhouette.work import is_held, least_work, linear_work
 from streameval.statistics.clustering import Clustering
 
 _FEWEST_BLOCKS = 16
@@ -38,7 +42,11 @@ def _tally(
     clusters: dict[str, int],
     sink: Sink | None,
 ) -> dict[Any, Any]:
-    sums = {c: np.bincount(scored[c].codes, scored[c].values, clusters[c]) for c in scored}
+    sums = {}
+    for column, found in scored.items():
+        weights = weights_of(batch, found.rows)
+        values = found.values if weights is None else found.values * weights
+        sums[column] = np.bincount(found.codes, values, clusters[column])
     emitted = None if sink is None else sink(place, batch, scored)
     return {"sums": sums, "emitted": [] if emitted is None else [(place, emitted)]}
 
@@ -60,39 +68,28 @@ class _LinearPass:
         return {"sums": sums, "emitted": []}
 
     def add(self, state: dict[Any, Any], batch: Batch) -> None:
-        named = self.sink is not None
         scored = {
-            c.membership.column: from_moments(c, batch, self.distance, named)
-            for c in self.clusterings
+            c.membership.column: from_moments(c, batch, self.distance) for c in self.clusterings
         }
         place = batch.stream, batch.first_row
         found = _tally(place, batch, scored, _cluster_counts(self.clusterings), self.sink)
         state |= merge_states(state, found)
 
 
+def _warn_if_long(scan: Scan, work: float, sink: Sink | None) -> bool:
+    remedy = "silhouette='sampled' (--silhouette sampled) gives a quick estimate with an interval"
+    remedy += "." if sink is None else ", but not each row's value."
+    return warn_if_long(scan.runner, work, "The exact silhouette", remedy)
+
+
 def linear_sums(
     scan: Scan, clusterings: Sequence[Clustering], distance: str, sink: Sink | None
 ) -> dict[Any, Any]:
     """Return each column's "sums" of silhouettes by cluster, and what the sink "emitted"."""
+    _warn_if_long(scan, linear_work([c.centroids for c in clusterings], scan.rows or 0), sink)
     with scan.stage("Silhouette") as meter:
         fold = _LinearPass(clusterings, distance, sink)
         return dict(scan.fold("silhouette", meter, {"sums": fold})["sums"])
-
-
-def measure_shapes(scan: Scan, clusterings: Sequence[Clustering]) -> list[Array]:
-    """Tighten each cluster's bounds: one pass, or more where the covariances do not fit at once."""
-    shapes = [worst_shapes(each.centroids) for each in clusterings]
-    groups = [worth_measuring(each.centroids) for each in clusterings]
-    for turn in range(max(map(len, groups))):
-        folds = {
-            index: ShapeSums(clusterings[index], chosen[turn])
-            for index, chosen in enumerate(groups)
-            if turn < len(chosen)
-        }
-        with scan.stage("Cluster shapes") as meter:
-            for index, sums in scan.fold("measure-shapes", meter, folds).items():
-                shapes[index][folds[index].chosen] = folds[index].shapes(sums)
-    return shapes
 
 
 class _Span(NamedTuple):
@@ -107,42 +104,41 @@ def blocked_sums(
     scan: Scan, clusterings: Sequence[Clustering], distance: str, sink: Sink | None
 ) -> dict[Any, Any]:
     """As ``linear_sums``. Blocks of rows are scored against all rows, a bounded wave at a time."""
-    rows, block_bytes = scan.rows or 0, limits().block_bytes
-    row_bytes = 8 * (clusterings[0].centroids.width + len(scan.data.selection.labels))
-    if not scan.in_memory and rows * row_bytes <= 2 * limits().task_bytes:
+    rows, centroids = scan.rows or 0, [each.centroids for each in clusterings]
+    warned = _warn_if_long(scan, least_work(centroids, rows, rows), sink)
+    columns = centroids[0].width + len(scan.data.selection.labels)
+    if not scan.in_memory and is_held(rows, columns):
         scan = scan.held()
-    manhattan = distance == "manhattan"
-    shapes = (
-        [worst_shapes(c.centroids) for c in clusterings]
-        if manhattan
-        else measure_shapes(scan, clusterings)
-    )
-    step = max(min(rows // _FEWEST_BLOCKS, block_bytes // row_bytes), 256)
-    waiting = deque(
-        _Span(number, start, min(start + step, task.rows or 0))
-        for number, task in enumerate(scan.tasks)
-        for start in range(0, task.rows or 0, step)
-    )
-    wave_size = max(min(limits().wave_bytes // block_bytes, _TASKS_PER_WAVE // len(scan.tasks)), 1)
+    shapes = None if distance == "manhattan" else measure_shapes(scan, clusterings)
+    step = max(min(rows // _FEWEST_BLOCKS, limits().block_bytes // (8 * columns)), 256)
+    waiting: deque[_Span] = deque()
+    for number, task in enumerate(scan.tasks):
+        cuts = np.linspace(0, task.rows or 0, math.ceil((task.rows or 0) / step) + 1, dtype=int)
+        waiting += (_Span(number, *span) for span in pairwise(cuts.tolist()))
+    wave_size = min(limits().wave_bytes // limits().block_bytes, _TASKS_PER_WAVE // len(scan.tasks))
     scan.count_pass()  # Together, the blocks read every row once.
     total = _LinearPass(clusterings, distance, sink).start()
+    scored, work = 0, 0.0
     with scan.stage("Silhouette") as meter:
-        plan = _BlockPlan(clusterings, shapes, manhattan, replace(meter, scale=1 / rows), sink)
+        plan = _BlockPlan(clusterings, shapes, replace(meter, scale=1 / rows), sink)
         while waiting:
-            wave = [waiting.popleft() for _ in range(min(wave_size, len(waiting)))]
-            for span, (done, found) in zip(wave, _run_wave(scan, plan, wave, meter), strict=True):
+            wave = [waiting.popleft() for _ in range(min(max(wave_size, 1), len(waiting)))]
+            results = _run_wave(scan, plan, wave, meter)
+            for span, (done, work_per_row, found) in zip(wave, results, strict=True):
                 total = merge_states(total, found)
+                scored, work = scored + done, work + work_per_row * rows
                 if span.start + done < span.stop:  # Its candidates did not all fit.
                     rest = range(span.start + done, span.stop, done)
                     waiting += (_Span(span.task, at, min(at + done, span.stop)) for at in rest)
+            # The bounds may rule out far less than usual, as they do under random labels.
+            warned = warned or _warn_if_long(scan, work / scored * (rows - scored), sink)
     return total
 
 
 @dataclass(frozen=True)
 class _BlockPlan:
     clusterings: Sequence[Clustering]
-    shapes: Sequence[Array]
-    manhattan: bool
+    shapes: Sequence[Shapes] | None  # None for Manhattan distance.
     heartbeat: Meter
     sink: Sink | None
 
@@ -172,7 +168,7 @@ def _load_block(
             found.append(Rows.of(batch.take(inside)))
         row += batch.rows
     batch = Rows.concat(found).to_batch(batch.origin)
-    block = QueryBlock.of(batch, plan.clusterings, plan.shapes, plan.manhattan, plan.heartbeat)
+    block = QueryBlock.of(batch, plan.clusterings, plan.shapes, plan.heartbeat)
     return block, replace(batch, features=None)
 
 
@@ -182,7 +178,8 @@ def _sum_distances(batches: Iterator[Batch], block: QueryBlock, large: bool) -> 
 
 def _score_block(
     plan: _BlockPlan, span: _Span, loaded: tuple[QueryBlock, Batch], sums: Any
-) -> tuple[int, Any]:
+) -> tuple[int, float, Any]:
     block, batch = loaded
     clusters = _cluster_counts(plan.clusterings)
-    return len(block), _tally(span[:2], batch, block.scored(sums), clusters, plan.sink)
+    found = _tally(span[:2], batch, block.scored(sums), clusters, plan.sink)
+    return len(block), block.work_per_row, found

@@ -4,12 +4,16 @@ A row's mean squared distance to a cluster is its squared distance to the centro
 cluster's variance. Cosine distance is half the squared distance between directions.
 """
 
+from collections.abc import Iterator
+from typing import NamedTuple
+
 import numpy as np
 
 from streameval.data.batch import Batch
 from streameval.kernels.compile import Array, frozen
-from streameval.kernels.moments import to_directions
+from streameval.kernels.moments import inverse_lengths
 from streameval.kernels.neighbours import mean_squared_distances
+from streameval.scores.centroids import Centroids
 from streameval.silhouette.values import LINEAR_DISTANCES, Scored, silhouettes
 from streameval.statistics.clustering import Clustering
 
@@ -17,39 +21,52 @@ from streameval.statistics.clustering import Clustering
 _PARALLEL = 1e-29
 
 
-def directions(features: Array) -> tuple[Array, Array]:
-    """Rows of length one with a coordinate that marks zero vectors, and their rounding errors."""
-    rounded, residuals = np.empty((2, len(features), features.shape[1] + 1))
-    to_directions(features, rounded, residuals)
-    return frozen(rounded), frozen(residuals)
+class MeanSquares(NamedTuple):
+    """Rows' mean squared distances to their own clusters, and to the nearest of the others."""
+
+    own: Array
+    other: Array
+    nearest: Array
 
 
-def from_moments(clustering: Clustering, batch: Batch, distance: str, name_nearest: bool) -> Scored:
+def direction_scales(features: Array) -> Array:
+    """What scales each row to length one, or 0 for a zero vector."""
+    scales = np.empty(len(features))
+    inverse_lengths(features, scales)
+    return scales
+
+
+def search(
+    centroids: Centroids, points: Array, codes: Array, scales: Array
+) -> Iterator[tuple[slice, Array, MeanSquares]]:
+    """Slices of the scaled points, each with the screen's bounds and what float64 made of them."""
+    screen = centroids.member_screen
+    moments = frozen(centroids.anchors), frozen(centroids.offsets), centroids.variances
+    for block, table in screen.tables(points, scales):
+        found = MeanSquares(*np.empty((2, len(table))), np.empty(len(table), np.int64))  # type: ignore[call-arg]
+        rows = frozen(points[block]), scales[block], frozen(codes[block])
+        screen.learn(
+            len(table), mean_squared_distances(table, screen.unit, *rows, *moments, *found)
+        )
+        yield block, table, found
+
+
+def from_moments(clustering: Clustering, batch: Batch, distance: str) -> Scored:
     """For cosine, ``clustering`` is of the directions. For the other two distances, a stand-in.
 
     That stand-in takes root-mean-square distances for mean ones. Sampling uses it as a control.
     """
     rows, features, codes = clustering.membership.members(batch)
-    centroids = clustering.centroids
-    own, other = np.empty((2, len(rows)))
-    nearest = np.empty(len(rows) if name_nearest else 0, np.int64)
     if not len(rows):
-        return Scored(rows, codes, own, nearest)
-    if distance == "cosine":
-        points, residuals = directions(features)
-    else:
-        points, residuals = (
-            frozen(features.astype(float, copy=False)),
-            frozen(np.empty((len(rows), 0))),
-        )
-    variances = centroids.padded(centroids.variances)
-    mean_squared_distances(
-        points, residuals, codes, centroids.targets, variances, own, other, nearest
-    )
+        return Scored(rows, codes, np.empty(0), codes)
+    centroids = clustering.centroids
+    scales = direction_scales(features) if distance == "cosine" else np.ones(len(rows))
+    parts = [found for _, _, found in search(centroids, features, codes, scales)]
+    own, other, nearest = map(np.concatenate, zip(*parts, strict=True))
     sizes = centroids.counts[codes]
     if distance not in LINEAR_DISTANCES:
         own, other = np.sqrt(own * (sizes - 1) / sizes), np.sqrt(other)
     values = silhouettes(own, other, sizes)
     if distance == "cosine":  # A zero vector is equally far from every row.
-        values[(points[:, -1] == 1) | (np.maximum(own, other) < _PARALLEL)] = 0
+        values[(scales == 0) | (np.maximum(own, other) < _PARALLEL)] = 0
     return Scored(rows, codes, values, nearest)

@@ -37,7 +37,11 @@ class SparsePoints:
         found = np.empty((len(queries), matrix.shape[0]))
         arrays = frozen(matrix.indptr), frozen(matrix.indices), frozen(matrix.data)
         sparse_distances(
-            *arrays, matrix.shape[1], frozen(queries), self._distance == "manhattan", found
+            *arrays,
+            np.zeros(matrix.shape[1]),
+            frozen(queries),
+            self._distance == "manhattan",
+            found,
         )
         if self._distance == "cosine":
             found /= 2

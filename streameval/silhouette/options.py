@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from streameval.errors import InputError, check_choice
-from streameval.silhouette.blocks import pair_cost
 from streameval.silhouette.values import DISTANCES, LINEAR_DISTANCES
+from streameval.silhouette.work import pair_cost
 from streameval.statistics.clustering import Clustering
 
 # The work that "auto" accepts: about ten seconds of one core if no pair can be pruned. A linear
@@ -33,10 +33,11 @@ class SilhouetteOptions:
             raise InputError(f"seed must be a whole number from 0 to 2^63 - 1, not {self.seed!r}.")
         object.__setattr__(self, "seed", int(self.seed))
 
-    def is_exact(self, clusterings: Sequence[Clustering]) -> bool:
+    def is_exact(self, clusterings: Sequence[Clustering], stored_rows: int) -> bool:
+        """A row that counts several times is stored once, and costs as much as any other."""
         if self.method != "auto":
             return self.method == "exact"
-        found = [clustering.centroids for clustering in clusterings]
+        found = [(min(c.centroids.rows, stored_rows), c.centroids) for c in clusterings]
         if self.distance in LINEAR_DISTANCES:
-            return max(each.rows * len(each) * each.width for each in found) <= _CHEAP_LINEAR
-        return max(each.rows**2 * pair_cost(each.width) for each in found) <= _CHEAP_PAIRS
+            return max(rows * len(each) * each.width for rows, each in found) <= _CHEAP_LINEAR
+        return max(rows**2 * pair_cost(each.width) for rows, each in found) <= _CHEAP_PAIRS

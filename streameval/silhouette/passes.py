@@ -13,7 +13,7 @@ from streameval.execution.scan import Scan
 from streameval.kernels.compile import Array
 from streameval.scores.score import Score
 from streameval.silhouette.exact import Sink, blocked_sums, linear_sums
-from streameval.silhouette.linear import directions
+from streameval.silhouette.linear import direction_scales
 from streameval.silhouette.options import SilhouetteOptions
 from streameval.silhouette.sampled import Sampled, Sampler, first_draw
 from streameval.silhouette.values import LINEAR_DISTANCES
@@ -41,10 +41,12 @@ class _SumDirections:
 
     def add(self, moments: dict[str, ClusterMoments], batch: Batch) -> None:
         assert batch.features is not None
-        points, residuals = directions(batch.features)
+        scales = direction_scales(batch.features)
         left_out = self.spec.policy.left_out(batch, self.spec.true_column)
         for pred, own in moments.items():
-            own.add([batch.labels[pred]], points, batch.origin, left_out, residuals, batch.counts)
+            own.add(
+                [batch.labels[pred]], batch.features, batch.origin, left_out, scales, batch.counts
+            )
 
 
 @dataclass
@@ -77,7 +79,7 @@ def find_silhouettes(
     """``states`` are those of ``first_pass_folds``."""
     found = Silhouettes()
     clusterings = in_silhouette_space(clusterings, options.distance, states)
-    if not options.is_exact(clusterings):
+    if not options.is_exact(clusterings, scan.rows or 0):
         sampler = Sampler(scan, clusterings, options.distance, options.seed, states["sample"])
         for sampled in sampler.run(options.tolerance, details):
             column = sampled.clustering.membership.column

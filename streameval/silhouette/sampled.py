@@ -3,27 +3,30 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from streameval.data.batch import Batch
 from streameval.data.rows import Rows
+from streameval.execution.duration import warn_if_long
 from streameval.execution.scan import Scan
 from streameval.kernels.compile import Array
-from streameval.silhouette.blocks import QueryBlock, pair_cost
+from streameval.limits import limits
+from streameval.silhouette.blocks import PairScreen, QueryBlock
 from streameval.silhouette.estimate import Control, Estimate, control_rows, estimate, first_round
-from streameval.silhouette.exact import measure_shapes
 from streameval.silhouette.linear import from_moments
-from streameval.silhouette.sampling import Draw, Sample
-from streameval.silhouette.shapes import worst_shapes
+from streameval.silhouette.sampling import Draw, Sample, ceiling_for
+from streameval.silhouette.shape_passes import measure_shapes, plan_shapes
+from streameval.silhouette.shapes import Shapes
 from streameval.silhouette.values import LINEAR_DISTANCES, Scored
+from streameval.silhouette.work import least_work, pair_cost, read_cost, screen_cost
 from streameval.statistics.clustering import Clustering
 
 _BLOCKS_PER_PASS = 8
 _ROWS_PER_CLUSTER = 30  # For each cluster's own mean, where details are wanted.
-_READ_COST = 400  # Of one feature, in the units of `pair_cost`.
+_TRIAL_ROWS = 128
 
 
 def first_draw(seed: int, tolerance: float, rows: int | None) -> Draw:
@@ -32,8 +35,7 @@ def first_draw(seed: int, tolerance: float, rows: int | None) -> Draw:
 
 
 def plan_draw(seed: int, size: int, after: float, rows: int | None) -> Draw:
-    ceiling = min(max(after, 0) + 1.5 * size / rows, 1.0) if rows else 1.0
-    return Draw(seed, size, after, ceiling)
+    return Draw(seed, size, after, ceiling_for(size, after, rows or 0))
 
 
 @dataclass
@@ -89,8 +91,9 @@ class Sampler:
             seed,
         )
         self._waiting, self._ceiling = sample.rows(), sample.ceiling
-        self._shapes = [worst_shapes(each.centroids) for each in clusterings]
-        self._measured = distance == "manhattan"  # Whose bounds have no use for shapes.
+        worst = [Shapes.worst(each.centroids) for each in clusterings]
+        self._shapes = None if distance == "manhattan" else worst
+        self._measured = self._shapes is None
         self.sampled = [Sampled(clustering) for clustering in clusterings]
         self._used = 0
 
@@ -106,7 +109,11 @@ class Sampler:
             most = max(len(clustering.centroids) for clustering in self._clusterings)
             wanted = max(wanted, min(_ROWS_PER_CLUSTER * most, 16 * first_round(tolerance)))
         self._plan_controls(tolerance)
-        while wanted > self._used and self.score_more(wanted - self._used):
+        warned = False
+        while wanted > self._used:
+            warned = warned or self._warn_if_long(wanted - self._used)
+            if not self.score_until(wanted):
+                break
             for index, sampled in enumerate(self.sampled):
                 sampled.control = self._scan.deferred_result(("control", index), "Silhouette")
             growth = max(
@@ -116,7 +123,23 @@ class Sampler:
             wanted = math.ceil(self._used * growth)
         return self.sampled
 
-    def score_more(self, count: int) -> bool:
+    def score_until(self, total: int) -> bool:
+        """Score rows until there are ``total``. Returns whether any were left."""
+        before = self._used
+        while self._used < total and self._score_more(total - self._used):
+            pass
+        return self._used > before
+
+    def _warn_if_long(self, queries: int) -> bool:
+        if self._distance in LINEAR_DISTANCES:
+            return False
+        centroids = [each.centroids for each in self._clusterings]
+        queries = min(queries, max(each.rows for each in centroids))
+        work = least_work(centroids, self._scan.rows or 0, queries)
+        remedy = "A larger tolerance (--tolerance) needs fewer rows."
+        return warn_if_long(self._scan.runner, work, "The sampled silhouette", remedy)
+
+    def _score_more(self, count: int) -> bool:
         """Score up to ``count`` more rows against all rows. Returns whether any were left."""
         self._draw_at_least(count)
         if self._waiting is None or not len(self._waiting):
@@ -142,7 +165,7 @@ class Sampler:
         return rows.to_batch("the sample")
 
     def _from_moments(self, clustering: Clustering, batch: Batch) -> Scored:
-        return from_moments(clustering, batch, self._distance, name_nearest=False)
+        return from_moments(clustering, batch, self._distance)
 
     def _plan_controls(self, tolerance: float) -> None:
         for index, clustering in enumerate(self._clusterings):
@@ -158,42 +181,55 @@ class Sampler:
         """Draw again if too few rows wait. One draw is all that fits in memory."""
         while self._ceiling < 1 and (lacking := count - len(self._waiting or ())) > 0:
             draw = plan_draw(self._seed, max(lacking, 1024), self._ceiling, self._scan.rows)
+            draw = replace(draw, memberships=[each.membership for each in self._clusterings])
             with self._scan.stage("Sampling") as meter:
                 sample: Sample = self._scan.fold("draw-sample", meter, {"draw": draw})["draw"]
             drawn, self._ceiling = sample.rows(), sample.ceiling
-            if drawn is not None:
+            if drawn is not None and len(drawn):
                 self._waiting = (
                     drawn if self._waiting is None else Rows.concat([self._waiting, drawn])
                 )
                 return
 
     def _against_all_rows(self, batch: Batch) -> tuple[int, list[list[Scored]]]:
-        if not self._measured and self._shapes_would_pay(batch):
+        method = None if self._measured else self._cheapest_pruning(batch)
+        if method == "shapes":
             self._shapes, self._measured = measure_shapes(self._scan, self._clusterings), True
+        blocks: list[QueryBlock] = []
+        done = 0
+        while done < batch.rows and len(blocks) < _BLOCKS_PER_PASS:
+            blocks.append(self._block(batch.take(np.arange(done, batch.rows))))
+            done += len(blocks[-1])
+        if method == "screen":
+            screens = dict(enumerate(map(PairScreen, blocks)))
+            with self._scan.stage("Bounding distances") as meter:
+                floors = self._scan.fold("bound-distances", meter, screens)
+            blocks = [screen.narrowed(floors[index]) for index, screen in screens.items()]
         with self._scan.stage("Silhouette") as meter:
-            blocks: list[QueryBlock] = []
-            done = 0
-            while done < batch.rows and len(blocks) < _BLOCKS_PER_PASS:
-                rest = batch.take(np.arange(done, batch.rows))
-                blocks.append(self._block(rest, replace(meter, scale=0.0)))
-                done += len(blocks[-1])
+            blocks = [replace(block, heartbeat=replace(meter, scale=0.0)) for block in blocks]
             sums = self._scan.fold("sum-distances", meter, dict(enumerate(blocks)))
         scored = [block.scored(sums[index]) for index, block in enumerate(blocks)]
         return done, [
             [found[each.membership.column] for found in scored] for each in self._clusterings
         ]
 
-    def _block(self, batch: Batch, heartbeat: Callable[[float], None]) -> QueryBlock:
-        return QueryBlock.of(
-            batch, self._clusterings, self._shapes, self._distance == "manhattan", heartbeat
-        )
+    def _block(self, batch: Batch) -> QueryBlock:
+        return QueryBlock.of(batch, self._clusterings, self._shapes)
 
-    def _shapes_would_pay(self, batch: Batch) -> bool:
-        """Whether the pairs that tighter bounds could save outweigh another pass."""
-        trial = self._block(batch.take(np.arange(min(batch.rows, 128))), lambda _: None)
+    def _cheapest_pruning(self, batch: Batch) -> str | None:
+        """Which further pass, if any, costs less than the pairs that it could rule out."""
+        trial = self._block(batch.take(np.arange(min(batch.rows, _TRIAL_ROWS))))
+        rows, width = self._scan.rows or 0, self._clusterings[0].centroids.width
         avoidable = 0.0
         for found in trial.candidates.values():
-            own = found.membership.counts[found.codes[found.codes >= 0]].sum()
-            avoidable += max(found.pairs - 3 * own, 0) * batch.rows / len(trial)
-        rows, width = self._scan.rows or 0, self._clusterings[0].centroids.width
-        return avoidable * pair_cost(width) > 2 * rows * width * (width + _READ_COST)
+            own = found.counts[found.codes[found.codes >= 0]].sum(dtype=float)
+            share = max(found.pairs - 3 * own, 0) / found.counts.sum() / len(trial)
+            avoidable += share * batch.rows * rows * pair_cost(width)
+        costs: dict[str | None, float] = {None: avoidable}
+        read = read_cost(rows, width)
+        if waves := plan_shapes(self._clusterings, rows):
+            costs["shapes"] = len(waves) * read + 3 * len(self._clusterings) * rows * width**2
+        sums = batch.rows * sum(len(each.centroids) for each in self._clusterings)
+        if sums <= 2 * limits().candidates:
+            costs["screen"] = read + batch.rows * rows * screen_cost(width)
+        return min(costs, key=costs.__getitem__)

@@ -1,4 +1,7 @@
-"""Draw rows at random. Each row has a ticket in [0, 1), and a sample is the lowest tickets."""
+"""Draw rows at random. Each row has a ticket in [0, 1), and a sample is the lowest tickets.
+
+A row that counts several times has that many tickets, and may be drawn as often.
+"""
 
 from __future__ import annotations
 
@@ -9,15 +12,36 @@ import numpy as np
 
 from streameval.data.batch import Batch
 from streameval.data.rows import Rows
-from streameval.kernels.compile import Array
-from streameval.kernels.hashing import draw_tickets
+from streameval.kernels.compile import Array, frozen
+from streameval.kernels.hashing import draw_repeated_tickets, draw_tickets
 from streameval.limits import limits
+from streameval.statistics.clustering import Membership
 
 
 def tickets(batch: Batch, seed: int) -> Array:
     drawn = np.empty(batch.rows)
     draw_tickets(seed, batch.stream, batch.first_row, drawn)
     return drawn
+
+
+def tickets_between(
+    batch: Batch, seed: int, wanted: Array, after: float, ceiling: float
+) -> tuple[Array, Array]:
+    """The wanted rows' tickets above ``after`` and up to ``ceiling``: whose they are, and they."""
+    if batch.counts is None:
+        drawn = tickets(batch, seed)
+        rows = np.flatnonzero(wanted & (drawn > after) & (drawn <= ceiling))
+        return rows, drawn[rows]
+    given = seed, batch.stream, batch.first_row, frozen(batch.counts * wanted), after, ceiling
+    count = draw_repeated_tickets(*given, np.empty(0, np.int64), np.empty(0))
+    rows, drawn = np.empty(count, np.int64), np.empty(count)
+    draw_repeated_tickets(*given, rows, drawn)
+    return rows, drawn
+
+
+def ceiling_for(size: int, after: float, rows: float) -> float:
+    """Among so many rows, a ticket above this has no real chance of a place in the sample."""
+    return min(max(after, 0) + 1.5 * size / rows, 1.0) if rows else 1.0
 
 
 class Sample:
@@ -39,10 +63,10 @@ class Sample:
         total.rows()
         return total
 
+    def fit(self, width: int) -> None:
+        self.size = min(self.size, max(limits().sample_bytes // (8 * width), 64))
+
     def offer(self, rows: Rows) -> None:
-        self.size = min(
-            self.size, max(limits().sample_bytes // (8 * rows.arrays["features"].shape[1]), 64)
-        )
         self._parts.append(rows)
         if sum(map(len, self._parts)) > 2 * self.size:
             self.rows()
@@ -53,6 +77,7 @@ class Sample:
             return None
         rows = Rows.concat(self._parts)
         order = np.argsort(rows.arrays["ticket"])
+        order = order[rows.arrays["ticket"][order] <= self.ceiling]
         if len(order) > self.size:
             self.ceiling = min(self.ceiling, float(rows.arrays["ticket"][order[self.size - 1]]))
         self._parts = [rows.take(order[: self.size])]
@@ -66,7 +91,8 @@ class Draw:
     seed: int
     size: int
     after: float = -1.0
-    ceiling: float = 1.0  # Where the row count is known, a ticket above it has no real chance.
+    ceiling: float = 1.0
+    memberships: Sequence[Membership] = ()  # Where they are known.
 
     def start(self) -> Sample:
         sample = Sample(self.size)
@@ -74,11 +100,16 @@ class Draw:
         return sample
 
     def add(self, sample: Sample, batch: Batch) -> None:
-        drawn = tickets(batch, self.seed)
-        entering = (drawn > self.after) & (drawn <= sample.ceiling)
-        if batch.incomplete is not None:
-            entering &= ~batch.incomplete
-        chosen = np.flatnonzero(entering)
+        assert batch.features is not None
+        wanted = np.ones(batch.rows, bool) if batch.incomplete is None else ~batch.incomplete
+        if batch.counts is not None:
+            if self.memberships:  # A few dropped rows could otherwise hold nearly every ticket.
+                wanted &= np.any([each.codes(batch) >= 0 for each in self.memberships], axis=0)
+            counted = batch.counts[wanted].sum(dtype=float)
+            sample.ceiling = min(sample.ceiling, ceiling_for(sample.size, self.after, counted))
+        chosen, drawn = tickets_between(batch, self.seed, wanted, self.after, sample.ceiling)
         if len(chosen):
-            rows = Rows.of(replace(batch, extras={}).take(chosen))
-            sample.offer(replace(rows, arrays=rows.arrays | {"ticket": drawn[chosen]}))
+            sample.fit(batch.features.shape[1])
+            lowest = np.argsort(drawn)[: sample.size + 1]  # The one turned away sets the ceiling.
+            rows = Rows.of(replace(batch, extras={}, counts=None).take(chosen[lowest]))
+            sample.offer(replace(rows, arrays=rows.arrays | {"ticket": drawn[lowest]}))

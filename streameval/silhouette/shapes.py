@@ -1,68 +1,191 @@
-"""Three numbers per cluster that bound how much a row's distances to it can vary.
-
-With z a member less its centroid, in units of the cluster's radius, they are the largest eigenvalue
-of Cov(z), the length of E[z |z|^2], and Var |z|^2.
-"""
+"""What bounds how much a row's distances to a cluster's members can vary."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from streameval.data.batch import Batch
-from streameval.kernels.compile import Array
+from streameval.kernels.compile import Array, frozen
 from streameval.kernels.counting import by_cluster
-from streameval.kernels.moments import add_shapes
+from streameval.kernels.shapes import add_covariances, shapes_of_covariances, shapes_of_members
+from streameval.kernels.simd import LANES
+from streameval.kernels.tiles import SCAN, TILE, aligned, round_up
 from streameval.limits import limits
 from streameval.scores.centroids import Centroids
+from streameval.silhouette.values import weights_of
+from streameval.silhouette.work import is_held
 from streameval.statistics.clustering import Clustering
 
-_ROUNDING = 1e-9
+_FEWEST_GROUPS = 8  # So that several workers can share the eigenvalues.
+_VECTORS = 16
+_GATHERED_PER_FEATURE = 16  # Up to so many rows, merging covariances costs more than the rows do.
 
 
-def worst_shapes(centroids: Centroids) -> Array:
-    """What holds of any cluster, since no member's |z|^2 exceeds the cluster's size."""
-    spread = centroids.counts - 1.0
-    return np.column_stack([np.ones(len(centroids)), np.sqrt(spread), spread])
+class Shapes(NamedTuple):
+    """With z a member less its centroid, in units of the cluster's radius:
+
+    A cluster's ``vectors`` are w = E[z |z|^2] and then the rows of a matrix B, which are near the
+    leading directions of Cov(z). Its ``bounds`` are upper bounds on the largest eigenvalue of
+    Cov(z), on that of Cov(z) - B'B, on |w| and on Var |z|^2. Its ``spans`` are the first of its
+    vectors and their number, which may be 0.
+    """
+
+    bounds: Array
+    spans: Array
+    vectors: Array
+
+    @classmethod
+    def worst(cls, centroids: Centroids) -> Shapes:
+        """What holds of any cluster, since no member's |z|^2 exceeds the cluster's size."""
+        spread, ones = centroids.counts - 1.0, np.ones(len(centroids))
+        bounds = np.column_stack([ones, ones, np.sqrt(spread), spread])
+        return cls(bounds, np.zeros((len(centroids), 2), np.int64), _vectors(0, centroids.width))
+
+    @classmethod
+    def of(cls, centroids: Centroids, measured: Sequence[tuple[Array, Shapes]]) -> Shapes:
+        """From some groups of clusters, each with its shapes."""
+        bounds, spans, _ = cls.worst(centroids)
+        vectors = _vectors(sum(len(part.vectors) for _, part in measured), centroids.width)
+        first = 0
+        for clusters, part in measured:
+            bounds[clusters], spans[clusters] = part.bounds, part.spans + np.array([first, 0])
+            vectors[first : first + len(part.vectors)] = part.vectors
+            first += len(part.vectors)
+        return cls(bounds, spans, vectors)
 
 
-def worth_measuring(centroids: Centroids) -> list[Array]:
-    """The clusters whose shapes save more than they cost, in groups whose covariances fit."""
-    width = centroids.width
-    large = centroids.counts >= max(8, 50 * width**2 / centroids.rows)
-    chosen = np.flatnonzero(large & (centroids.squares > 0) & (centroids.rows > 4 * width))
-    step = limits().covariance_values // width**2
-    return [chosen[start : start + step] for start in range(0, len(chosen), step)] if step else []
+def _vectors(count: int, width: int) -> Array:
+    return aligned((count, round_up(width, SCAN)), np.float32)
 
 
-@dataclass(frozen=True)
-class ShapeSums:
-    """A pass that measures the ``chosen`` clusters."""
+def shape_groups(clustering: Clustering, stored_rows: int) -> list[ShapeGroup]:
+    """The clusters whose shapes save more than they cost, in groups whose states fit in memory."""
+    centroids, room = clustering.centroids, limits().covariance_values
+    sizes, width = centroids.counts, centroids.width
+    if centroids.rows > stored_rows and is_held(stored_rows, width):
+        # Rows that count several times are stored once. A wrong guess only unbalances the groups.
+        sizes = np.ceil(sizes * (stored_rows / centroids.rows)).astype(np.int64)
+    ranks = np.minimum(sizes, width)
+    worthwhile = (centroids.squares > 0) & (ranks <= min(centroids.rows, stored_rows) // 16)
+    wanted, most = round_up(ranks + 1, TILE)[worthwhile], _VECTORS
+    while most and 4 * np.minimum(wanted, most).sum() * width > limits().task_bytes:
+        most -= TILE
+    few = sizes <= min(_GATHERED_PER_FEATURE * width, room // width)
+    gathered, summed = np.flatnonzero(worthwhile & few), np.flatnonzero(worthwhile & ~few)
+    groups = []
+    if len(gathered):
+        ends = np.cumsum(sizes[gathered] * width)
+        numbers = (ends - 1) // min(-(-ends[-1] // _FEWEST_GROUPS), room)
+        for chosen in np.split(gathered, np.flatnonzero(np.diff(numbers)) + 1):
+            groups.append(ShapeGroup(clustering, chosen, most, True, sizes[chosen].sum() * width))
+    step = room // width**2
+    for start in range(0, len(summed), step) if step else ():
+        chosen = summed[start : start + step]
+        groups.append(ShapeGroup(clustering, chosen, most, False, len(chosen) * width**2))
+    return groups
+
+
+@dataclass(frozen=True, eq=False)
+class ShapeGroup:
+    """A fold that ``gathers`` the rows of the chosen clusters, or else sums their covariances."""
 
     clustering: Clustering
     chosen: Array
+    most_vectors: int
+    gathers: bool
+    values: int  # In the merged state.
 
-    def start(self) -> dict[str, Array]:
-        count, width = len(self.chosen), self.clustering.centroids.width
-        shapes = {"scatter": (count, width, width), "skew": (count, width), "fourth": (count,)}
-        return {name: np.zeros(shape) for name, shape in shapes.items()}
+    def start(self) -> Any:
+        return [] if self.gathers else _no_sums(len(self.chosen), self.clustering.centroids.width)
 
-    def add(self, sums: dict[str, Array], batch: Batch) -> None:
+    def add(self, state: Any, batch: Batch) -> None:
         assert batch.features is not None
-        centroids, chosen = self.clustering.centroids, self.chosen
+        centroids = self.clustering.centroids
         places = np.full(len(centroids) + 1, -1)  # The last serves code -1.
-        places[chosen] = np.arange(len(chosen))
-        groups = by_cluster(places[self.clustering.membership.codes(batch)], len(chosen))
-        means = centroids.anchors[chosen], centroids.offsets[chosen]
-        scales = centroids.variances[chosen] ** -0.5
-        add_shapes(
-            batch.features, *groups, *means, scales, sums["scatter"], sums["skew"], sums["fourth"]
-        )
+        places[self.chosen] = np.arange(len(self.chosen))
+        places = places[self.clustering.membership.codes(batch)]
+        if self.gathers:
+            rows = np.flatnonzero(places >= 0)
+            state.append((batch.features[rows], places[rows], weights_of(batch, rows)))
+        else:
+            order = by_cluster(places, len(self.chosen))
+            members = batch.features, *order, weights_of(batch)
+            _add_covariances(centroids, self.chosen, members, state)
 
-    def shapes(self, sums: dict[str, Array]) -> Array:
-        counts = self.clustering.centroids.counts[self.chosen]
-        stretch = np.linalg.eigvalsh(sums["scatter"])[:, -1] / counts
-        skew = np.linalg.norm(sums["skew"], axis=1) / counts
-        spread = sums["fourth"] / counts - 1
-        return np.column_stack([stretch, skew, spread]) * (1 + _ROUNDING) + _ROUNDING
+    def shapes(self, state: Any) -> list[tuple[Array, Shapes]]:
+        """From the merged state."""
+        centroids = self.clustering.centroids
+        if not self.gathers:
+            return [(self.chosen, _of_covariances(state, self.most_vectors))]
+        rows, parts, counts = zip(*state, strict=True)
+        features, places = frozen(np.concatenate(rows)), np.concatenate(parts)
+        weights = None if counts[0] is None else frozen(np.concatenate(counts))
+        tall = np.bincount(places, minlength=len(self.chosen)) > centroids.width
+        found = []
+        for wanted in (tall, ~tall):
+            if not len(chosen := self.chosen[wanted]):
+                continue
+            numbers = np.where(wanted, np.cumsum(wanted) - 1, -1)
+            members = features, *by_cluster(numbers[places], len(chosen)), weights
+            if wanted is tall:
+                sums = _no_sums(len(chosen), centroids.width)
+                _add_covariances(centroids, chosen, members, sums)
+                found.append((chosen, _of_covariances(sums, self.most_vectors)))
+            else:
+                found.append((chosen, _of_members(centroids, chosen, members, self.most_vectors)))
+        return found
+
+
+# Features, where each cluster starts, the rows in cluster order, and the rows' weights.
+_Members = tuple[Any, Array, Array, Array | None]
+
+
+def _no_sums(count: int, width: int) -> dict[str, Array]:
+    shapes = {"covariances": (count, width, width), "skews": (count, width), "fourths": (count,)}
+    return {name: np.zeros(shape) for name, shape in shapes.items()}
+
+
+def _matrices(count: int, rows: int, width: int) -> Array:
+    # The spare cache line keeps rows of 512 values from competing for one place in the cache.
+    return aligned((count, round_up(rows, LANES), round_up(width, LANES) + LANES), float)
+
+
+def _moments(centroids: Centroids, chosen: Array) -> tuple[Array, ...]:
+    scales = np.zeros(len(centroids))
+    scales[chosen] = 1 / centroids.radii[chosen]
+    return *map(frozen, (chosen, centroids.anchors, centroids.offsets, centroids.counts)), scales
+
+
+def _add_covariances(
+    centroids: Centroids, chosen: Array, members: _Members, sums: dict[str, Array]
+) -> None:
+    side = max(centroids.width, 128)
+    work = _matrices(3, side, side)
+    add_covariances(*members, *_moments(centroids, chosen), work, *sums.values())  # type: ignore[call-arg]
+
+
+def _room(ranks: Array, width: int, most_vectors: int) -> Shapes:
+    counts = np.minimum(round_up(ranks + 1, TILE), most_vectors)
+    spans = np.column_stack([np.cumsum(counts) - counts, counts])
+    return Shapes(np.empty((len(ranks), 4)), spans, _vectors(int(counts.sum()), width))
+
+
+def _of_covariances(sums: dict[str, Array], most_vectors: int) -> Shapes:
+    count, width = sums["skews"].shape
+    shapes = _room(np.full(count, width), width, most_vectors)
+    shapes_of_covariances(*map(frozen, sums.values()), _matrices(4, width, width), *shapes)  # type: ignore[call-arg]
+    return shapes
+
+
+def _of_members(
+    centroids: Centroids, chosen: Array, members: _Members, most_vectors: int
+) -> Shapes:
+    ranks, width = np.diff(members[1]), centroids.width
+    shapes, skews = _room(ranks, width, most_vectors), np.zeros((len(chosen), width))
+    work = _matrices(4, int(ranks.max()), width)
+    shapes_of_members(*members, *_moments(centroids, chosen), work, skews, *shapes)  # type: ignore[call-arg]
+    return shapes

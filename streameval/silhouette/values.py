@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streameval.kernels.compile import Array
+from streameval.data.batch import Batch
+from streameval.kernels.compile import Array, frozen
 
 DISTANCES = ("euclidean", "sqeuclidean", "cosine", "manhattan")
 LINEAR_DISTANCES = ("sqeuclidean", "cosine")  # Mean distances follow from the moments.
@@ -17,6 +18,11 @@ class Scored(NamedTuple):
     codes: Array
     values: Array
     nearest: Array
+
+
+def weights_of(batch: Batch, rows: Array | slice = slice(None)) -> Array | None:
+    """How many times each of these rows counts, or None if all count once."""
+    return None if batch.counts is None else frozen(batch.counts[rows])
 
 
 def silhouettes(own: Array, other: Array, sizes: Array) -> Array:

@@ -13,6 +13,8 @@ from streameval.silhouette.values import DISTANCES
 from tests import reference
 from tests.support import close, write_parts
 
+pytestmark = pytest.mark.usefixtures("pruned")
+
 
 @st.composite
 def awkward_clusters(draw):

@@ -7,6 +7,8 @@ from streameval import metrics
 from streameval.silhouette.values import DISTANCES
 from tests.support import close
 
+pytestmark = pytest.mark.usefixtures("pruned")
+
 
 def silhouette(points, labels, **options):
     options = {"silhouette": "sampled", "metrics": "silhouette"} | options

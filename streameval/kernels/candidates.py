@@ -1,0 +1,137 @@
+"""Which clusters can be nearest to a row in mean Euclidean distance, judged from their shapes.
+
+A row's *ceiling* is the least of its mean squared distances to the other clusters. A cluster is
+ruled out if the square of its mean distance must be larger. docs/silhouette.md proves the bounds.
+Every test is written so that a NaN rules nothing out.
+"""
+
+import numpy as np
+
+from streameval.kernels.compile import Array, inline, kernel
+from streameval.kernels.distances import fetch_row
+from streameval.kernels.screen import in_units
+from streameval.kernels.simd import add_unordered
+from streameval.kernels.tiles import TILE, product_tile
+
+SLACK = 1 + 1e-8  # Far above the rounding in a float64 bound, and too small to cost any pruning.
+_SHRINK = np.float32(1 - 1e-5)  # The same for float32.
+
+
+@kernel
+def mark_candidates(
+    table: Array, unit: float, ceilings: Array, terms: Array, possible: Array
+) -> None:
+    """Judge from a screen's bounds on the mean squared distances m2.
+
+    ``terms`` are each cluster's variance s in squared units, and an a and b with
+    Var(D^2) <= s (a |u|^2 + b s).
+    """
+    variances, slopes, levels = terms[0], terms[1], terms[2]
+    zero, one, two, three = np.float32(0), np.float32(1), np.float32(2), np.float32(3)
+    for row in range(ceilings.size):
+        bounds, out, inverse = table[row], possible[row], one / in_units(ceilings[row], unit)
+        for cluster in range(out.size):
+            inner = variances[cluster] * inverse
+            outer = bounds[cluster] * inverse * _SHRINK - inner
+            outer = zero if outer < zero else outer
+            second, slope = (inner + outer) * _SHRINK, inner * slopes[cluster]
+            spread = slope * outer + inner * inner * levels[cluster]
+            above = second * second * (second - one) > spread
+            stays_above = second * (three * second - two) > slope
+            out[cluster] = not ((outer > one) | (above & stays_above))
+
+
+@inline
+def _too_far(outer: float, spread: float, ceiling: float) -> bool:
+    """Whether max(|u|^2, m2^3 / m4) passes the ceiling. ``spread`` bounds Var(D^2).
+
+    All are in units of the cluster's variance.
+    """
+    second = outer + 1
+    return (outer > ceiling) | (second / (1 + spread / second / second) > ceiling)
+
+
+@kernel
+def confirm_candidates(
+    rows: Array,
+    codes: Array,
+    ceilings: Array,
+    bounds: Array,
+    queries: Array,
+    anchors: Array,
+    offsets: Array,
+    variances: Array,
+    limits: Array,
+    spans: Array,
+    vectors: Array,
+    gaps: Array,
+    products: Array,
+    outers: Array,
+    waiting: Array,
+    possible: Array,
+) -> None:
+    """Judge the rows ``queries[bounds[c]:bounds[c + 1]]`` again, from cluster c's whole shape.
+
+    ``gaps`` is room for a tile of rows less the centroid. ``products``, ``outers`` and ``waiting``
+    are room for their products with the cluster's vectors, their squared lengths and their places.
+    """
+    width, depth = rows.shape[1], gaps.shape[1]
+    rounding = (width + 4) * 2.0**-23  # Of a product in float32, relative to the lengths.
+    for cluster in range(variances.size):
+        anchor, offset, variance = anchors[cluster], offsets[cluster], variances[cluster]
+        top, rest = limits[cluster, 0], limits[cluster, 1] + 3 * rounding
+        skew, spread = limits[cluster, 2], limits[cluster, 3]
+        first, count = spans[cluster, 0], spans[cluster, 1]
+        scale, held = 1 / np.sqrt(variance), 0
+        for entry in range(bounds[cluster], bounds[cluster + 1]):
+            fetch_row(rows, queries, entry + 1)
+            query = queries[entry]
+            row, u, square = rows[query], gaps[held], 0.0
+            for j in range(width):
+                gap = (row[j] - anchor[j]) - offset[j]
+                square = add_unordered(square, gap * gap)
+                u[j] = gap * scale
+            outer, ceiling = square / variance, ceilings[query] * SLACK
+            loose = 4 * top * outer + 4 * skew * np.sqrt(outer) + spread
+            far = (square > ceiling) | _too_far(outer, loose, ceiling / variance)
+            possible[entry] = codes[query] == cluster or not far
+            if count and codes[query] != cluster and not far:
+                waiting[held], outers[held] = entry, outer
+                held += 1
+            if held == TILE or (held and entry + 1 == bounds[cluster + 1]):
+                for at in range(0, count, TILE):
+                    tile, out = vectors[first + at], products[0, at:]
+                    product_tile(gaps, tile, depth, depth, out, products.shape[1])
+                for lane in range(held):
+                    outer = outers[lane]
+                    stretch = rest * outer
+                    for at in range(1, count):
+                        along = np.float64(products[lane, at])
+                        stretch += along * along
+                    tilt = rounding * skew * np.sqrt(outer) - products[lane, 0]
+                    ceiling = ceilings[queries[waiting[lane]]] * SLACK / variance
+                    tight = 4 * stretch + 4 * tilt + spread
+                    possible[waiting[lane]] = not _too_far(outer, tight, ceiling)
+                held = 0
+
+
+@kernel
+def pick_nearest(
+    bounds: Array,
+    queries: Array,
+    sums: Array,
+    codes: Array,
+    counts: Array,
+    own: Array,
+    other: Array,
+    nearest: Array,
+) -> None:
+    """Turn distance sums into each row's mean distances. ``other`` starts as infinity."""
+    for cluster in range(counts.size):
+        for entry in range(bounds[cluster], bounds[cluster + 1]):
+            row = queries[entry]
+            mean = sums[entry] / counts[cluster]
+            if cluster == codes[row]:
+                own[row] = mean
+            elif mean < other[row]:
+                other[row], nearest[row] = mean, cluster

@@ -1,0 +1,243 @@
+"""Measure the clusters' shapes: how their members spread about the centroid.
+
+With z a member less its centroid, in units of the cluster's radius, a *factor* is any matrix F with
+F'F at least Cov(z). Every matrix here is padded with zeros to whole cache lines.
+"""
+
+import numpy as np
+
+from streameval.kernels.compile import Array, inline, kernel
+from streameval.kernels.distances import fetch_row
+from streameval.kernels.simd import LANES, add_unordered
+from streameval.kernels.tiles import TILE, product_tile
+
+ROUNDING = 1e-7  # Far above the rounding in a covariance whose trace is 1, and too small to matter.
+_POWER_ITERATIONS = 2
+_MOST_SQUARINGS = 5
+
+
+@inline
+def _padded(count: int) -> int:
+    return (count + LANES - 1) // LANES * LANES
+
+
+@inline
+def _dot(left: Array, right: Array, size: int) -> float:
+    product = 0.0
+    for j in range(size):
+        product = add_unordered(product, left[j] * right[j])
+    return product
+
+
+@inline
+def _add_multiple(out: Array, factor: float, values: Array, size: int) -> None:
+    for j in range(size):
+        out[j] += factor * values[j]
+
+
+@inline
+def _fill(out: Array, factor: float, values: Array, size: int) -> None:
+    for j in range(size):
+        out[j] = factor * values[j]
+
+
+@kernel
+def _gram(rows: Array, size: int, depth: int, out: Array) -> None:
+    """``out[:size, :size] = rows[:size, :depth] @ rows[:size, :depth].T``"""
+    for i in range(0, size, TILE):
+        for j in range(0, i + 1, TILE):
+            product_tile(rows[i], rows[j], rows.shape[1], depth, out[i, j:], out.shape[1])
+            for step in range(TILE * TILE if j < i else 0):
+                out[j + step // TILE, i + step % TILE] = out[i + step % TILE, j + step // TILE]
+
+
+@kernel
+def standardise(
+    rows: Array,
+    order: Array,
+    weights: Array | None,
+    anchor: Array,
+    offset: Array,
+    scale: float,
+    share: float,
+    factor: Array,
+    skew: Array,
+) -> float:
+    """Fill ``factor`` with the members' z, each times the root of its ``share`` of the cluster.
+
+    Adds their part of E[z |z|^2] to ``skew``, and returns their part of E|z|^4.
+    """
+    width, fourth = rows.shape[1], 0.0
+    for member in range(order.size):
+        fetch_row(rows, order, member + 1)
+        row, z, square = rows[order[member]], factor[member], 0.0
+        for j in range(width):
+            z[j] = ((row[j] - anchor[j]) - offset[j]) * scale
+            square = add_unordered(square, z[j] * z[j])
+        weight = share if weights is None else share * weights[order[member]]
+        fourth += weight * square * square
+        _add_multiple(skew, weight * square, z, width)
+        _fill(z, np.sqrt(weight), z, width)
+    for member in range(order.size, _padded(order.size)):
+        _fill(factor[member], 0.0, factor[member], width)
+    return fourth
+
+
+@kernel
+def add_covariances(
+    rows: Array,
+    bounds: Array,
+    order: Array,
+    weights: Array | None,
+    clusters: Array,
+    anchors: Array,
+    offsets: Array,
+    counts: Array,
+    scales: Array,
+    work: Array,
+    covariances: Array,
+    skews: Array,
+    fourths: Array,
+) -> None:
+    """Add the rows ``order[bounds[i]:bounds[i + 1]]`` to the moments of ``clusters[i]``.
+
+    ``work`` is room for three square matrices, each at least as wide as the rows.
+    """
+    width, factor, columns, product = rows.shape[1], work[0], work[1], work[2]
+    for at in range(clusters.size):
+        cluster = clusters[at]
+        for first in range(bounds[at], bounds[at + 1], len(factor)):
+            members = order[first : bounds[at + 1]][: len(factor)]
+            fourths[at] += standardise(
+                rows, members, weights, anchors[cluster], offsets[cluster], scales[cluster],
+                1 / counts[cluster], factor, skews[at],
+            )  # fmt: skip
+            for member in range(0, members.size, LANES):
+                for j in range(width):
+                    for lane in range(LANES):
+                        columns[j, member + lane] = factor[member + lane, j]
+            _gram(columns, width, _padded(members.size), product)
+            for j in range(width):
+                _add_multiple(covariances[at, j], 1.0, product[j], j + 1)
+
+
+@kernel
+def _largest_eigenvalue(matrix: Array, size: int, work: Array) -> float:
+    """An upper bound: the p-th root of the length of the p-th power, for p = 1, 2, 4..."""
+    bound, exponent = np.inf, 0.5
+    for turn in range(_MOST_SQUARINGS + 1):
+        if turn:
+            _gram(matrix, size, size, work[turn % 2])
+            matrix = work[turn % 2]
+        square = 0.0
+        for row in range(size):
+            square += _dot(matrix[row], matrix[row], size)
+        previous, bound, exponent = bound, square**exponent, exponent / 2
+        # The next turn would gain less than half as much. A smaller bound's powers might underflow.
+        if bound > 0.7 * previous or bound < 1e-3:
+            break
+    return bound + ROUNDING
+
+
+@kernel
+def _take_direction(factor: Array, gram: Array, size: int, work: Array, direction: Array) -> None:
+    """Take ``direction = q'F`` out of the factor F, for a unit q near its leading singular vector.
+
+    Whatever q is, F'F loses exactly ``direction' direction``. ``gram`` follows as FF'.
+    """
+    q, image, taken = work[0], work[1], work[2]
+    longest = 0
+    for row in range(size):
+        longest = row if gram[row, row] > gram[longest, longest] else longest
+    _fill(image, 1.0, gram[longest], size)
+    for _ in range(_POWER_ITERATIONS):
+        length = np.sqrt(_dot(image, image, size))
+        if length < ROUNDING:
+            return
+        _fill(q, 1 / length, image, size)
+        for row in range(size):
+            image[row] = _dot(gram[row], q, size)
+    _add_multiple(image, -_dot(q, image, size) / 2, q, size)
+    _fill(taken, 0.0, taken, direction.size)
+    for row in range(size):
+        _add_multiple(taken, q[row], factor[row], direction.size)
+        _add_multiple(gram[row], -q[row], image, size)
+        _add_multiple(gram[row], -image[row], q, size)
+    for row in range(size):
+        _add_multiple(factor[row], -q[row], taken, direction.size)
+    _fill(direction, 1.0, taken, direction.size)
+
+
+@kernel
+def _reduce(
+    factor: Array, rows: int, skew: Array, fourth: float, work: Array, vectors: Array, limits: Array
+) -> None:
+    """Fill a cluster's ``vectors``, and the ``limits`` that are its bounds in ``Shapes``."""
+    width, size, gram = skew.size, _padded(rows), work[0]
+    _gram(factor, size, _padded(width), gram)
+    limits[0] = limits[1] = _largest_eigenvalue(gram, size, work[1:])
+    limits[2] = np.sqrt(_dot(skew, skew, width)) + ROUNDING
+    limits[3] = fourth * (1 + ROUNDING) - 1
+    if len(vectors) > rows:
+        limits[1] = ROUNDING
+        for row in range(rows):
+            _fill(vectors[1 + row], 1.0, factor[row], width)
+    elif len(vectors):
+        for row in range(1, len(vectors)):
+            _take_direction(factor, gram, size, work[1], vectors[row, :width])
+        limits[1] = _largest_eigenvalue(gram, size, work[1:])
+    if len(vectors):
+        _fill(vectors[0], 1.0, skew, width)
+
+
+@kernel
+def shapes_of_members(
+    rows: Array,
+    bounds: Array,
+    order: Array,
+    weights: Array | None,
+    clusters: Array,
+    anchors: Array,
+    offsets: Array,
+    counts: Array,
+    scales: Array,
+    work: Array,
+    skews: Array,
+    limits: Array,
+    spans: Array,
+    vectors: Array,
+) -> None:
+    """The shapes of clusters with few rows, which are their own factor."""
+    factor = work[3]
+    for at in range(clusters.size):
+        cluster, members = clusters[at], order[bounds[at] : bounds[at + 1]]
+        fourth = standardise(
+            rows, members, weights, anchors[cluster], offsets[cluster], scales[cluster],
+            1 / counts[cluster], factor, skews[at],
+        )  # fmt: skip
+        own = vectors[spans[at, 0] : spans[at, 0] + spans[at, 1]]
+        _reduce(factor, members.size, skews[at], fourth, work, own, limits[at])
+
+
+@kernel
+def shapes_of_covariances(
+    covariances: Array,
+    skews: Array,
+    fourths: Array,
+    work: Array,
+    limits: Array,
+    spans: Array,
+    vectors: Array,
+) -> None:
+    """The shapes of clusters with many rows, by Cholesky's factor of their lower triangles."""
+    width, lower, factor = skews.shape[1], work[0], work[3]
+    for at in range(len(covariances)):
+        for i in range(width):
+            for j in range(i + 1):
+                rest = covariances[at, i, j] - _dot(lower[i], lower[j], j)
+                lower[i, j] = rest / lower[j, j] if j < i else np.sqrt(rest + ROUNDING)
+        for i in range(_padded(width)):
+            for j in range(width):
+                factor[i, j] = lower[j, i] if i <= j else 0.0
+        own = vectors[spans[at, 0] : spans[at, 0] + spans[at, 1]]
+        _reduce(factor, width, skews[at], fourths[at], work, own, limits[at])

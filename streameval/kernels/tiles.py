@@ -1,0 +1,219 @@
+"""The innermost loops of the matrix products, written as LLVM vectors that stay in registers.
+
+Their shapes follow the processor that numba compiles for, which ``NUMBA_CPU_FEATURES`` can change.
+Only the 8-bit product names x86's own instructions. Positions are flat and unchecked.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+from llvmlite import ir
+from numba import config, types
+from numba.core import cgutils, codegen
+
+from streameval.kernels.compile import Array
+from streameval.kernels.simd import address, broadcast, call, instruction
+
+_FEATURES = (
+    codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+).split(",")
+_HAS_VNNI = "+avx512vnni" in _FEATURES
+_REGISTER_BYTES = 64 if "+avx512bw" in _FEATURES else 32 if "+avx" in _FEATURES else 16
+_REGISTERS = 32 if "+avx512bw" in _FEATURES or "+neon" in _FEATURES else 16
+
+MULTIPLIES_BYTES = "+avx2" in _FEATURES
+# The targets' bytes have no sign, and this stands for 0. Without VNNI two products are first added
+# in 16 bits, which leaves the targets only 7.
+ZERO_BYTE = 128 if _HAS_VNNI else 64
+
+CACHE_LINE = 64
+# A tile of the screen is 6 rows by one panel, and takes three quarters of the registers.
+SCREEN_ROWS = 6
+PANEL = _REGISTERS // 8 * _REGISTER_BYTES // 4
+TILE = 4  # A tile of inner products is 4 rows by 4.
+SCAN = 16  # The float32 values that are compared at once.
+
+_INT, _LONG, _FLOAT = ir.IntType(32), ir.IntType(64), ir.FloatType()
+
+
+def round_up(count: Any, step: int) -> Any:
+    return -(-count // step) * step
+
+
+def aligned(shape: tuple[int, ...], dtype: npt.DTypeLike) -> Array:
+    """Zeros that start on a cache line. A vector that straddles two takes twice as long to load."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    memory = np.zeros(size + CACHE_LINE, np.uint8)
+    return memory[-memory.ctypes.data % CACHE_LINE :][:size].view(dtype).reshape(shape)
+
+
+def _load(builder: Any, data: Any, position: Any, kind: Any) -> Any:
+    return builder.load(address(builder, data, position, kind), align=1)
+
+
+def _store(builder: Any, value: Any, data: Any, position: Any) -> None:
+    builder.store(value, address(builder, data, position, value.type), align=1)
+
+
+def _at(builder: Any, row: Any, stride: Any, column: Any) -> Any:
+    return builder.add(builder.mul(row, stride), column)
+
+
+def _multiply_add(builder: Any, x: Any, y: Any, z: Any) -> Any:
+    name = f"llvm.fmuladd.v{x.type.count}{x.type.element.intrinsic_name}"
+    return call(builder, name, x.type, x, y, z)
+
+
+def _add_byte_products(builder: Any, signed: Any, unsigned: Any, sums: Any) -> Any:
+    """Add to each 32-bit sum the products of its four pairs of bytes."""
+    if _HAS_VNNI:
+        return call(builder, "llvm.x86.avx512.vpdpbusd.512", sums.type, sums, unsigned, signed)
+    to_shorts, to_ints = {
+        32: ("avx2.pmadd.ub.sw", "avx2.pmadd.wd"),
+        64: ("avx512.pmaddubs.w.512", "avx512.pmaddw.d.512"),
+    }[_REGISTER_BYTES]
+    octets, shorts = (ir.VectorType(ir.IntType(8 * n), _REGISTER_BYTES // n) for n in (1, 2))
+    factors = builder.bitcast(unsigned, octets), builder.bitcast(signed, octets)
+    pairs = call(builder, f"llvm.x86.{to_shorts}", shorts, *factors)
+    ones = shorts([1] * shorts.count)
+    return builder.add(sums, call(builder, f"llvm.x86.{to_ints}", sums.type, pairs, ones))
+
+
+def _accumulate(
+    builder: Any, steps: Any, starts: Sequence[Any], step: Callable[[Any, list[Any]], list[Any]]
+) -> list[Any]:
+    """Emit ``for index in range(steps): sums = step(index, sums)``."""
+    slots = [cgutils.alloca_once_value(builder, start) for start in starts]
+    with cgutils.for_range(builder, steps) as loop:
+        sums = step(loop.index, [builder.load(slot) for slot in slots])
+        for value, slot in zip(sums, slots, strict=True):
+            builder.store(value, slot)
+    return [builder.load(slot) for slot in slots]
+
+
+def _screen_tile(
+    builder: Any,
+    rows: Any,
+    row_terms: Any,
+    panel: Any,
+    panel_terms: Any,
+    words: Any,
+    table: Any,
+    stride: Any,
+) -> None:
+    """``table[r, t] = floor[r] + floor[t] + step[r] * step[t] * (rows[r] . panel[:, t])``.
+
+    A word is one float32, or four bytes. A row's terms are its floor, its step and the value from
+    which its integer sums start. A panel's are its floors, and then its steps.
+    """
+    word = _FLOAT if rows.type.pointee == _FLOAT else _INT
+    lanes = _REGISTER_BYTES // 4
+    vector, floats = ir.VectorType(word, lanes), ir.VectorType(_FLOAT, lanes)
+    columns = range(0, PANEL, lanes)
+    product = _multiply_add if word == _FLOAT else _add_byte_products
+
+    def row_term(row: int, term: int, kind: Any) -> Any:
+        return broadcast(builder, _load(builder, row_terms, _LONG(3 * row + term), kind), lanes)
+
+    def step(index: Any, sums: list[Any]) -> list[Any]:
+        targets = [
+            _load(builder, panel, _at(builder, index, _LONG(PANEL), _LONG(column)), vector)
+            for column in columns
+        ]
+        added: list[Any] = []
+        for row in range(SCREEN_ROWS):
+            value = _load(builder, rows, _at(builder, _LONG(row), words, index), word)
+            value = broadcast(builder, value, lanes)
+            for target in targets:
+                added.append(product(builder, value, target, sums[len(added)]))
+        return added
+
+    starts = [row_term(row, 2, word) for row in range(SCREEN_ROWS) for _ in columns]
+    sums = iter(_accumulate(builder, words, starts, step))
+    for row in range(SCREEN_ROWS):
+        row_floor, row_step = row_term(row, 0, _FLOAT), row_term(row, 1, _FLOAT)
+        for column in columns:
+            value = next(sums)
+            if word == _INT:
+                steps = _load(builder, panel_terms, _LONG(PANEL + column), floats)
+                value = builder.fmul(builder.sitofp(value, floats), steps)
+            floor = builder.fadd(row_floor, _load(builder, panel_terms, _LONG(column), floats))
+            bound = _multiply_add(builder, value, row_step, floor)
+            _store(builder, bound, table, _at(builder, _LONG(row), stride, _LONG(column)))
+
+
+def _pick(builder: Any, left: Any, right: Any, lanes: range) -> Any:
+    return builder.shuffle_vector(left, right, ir.VectorType(_INT, len(lanes))(list(lanes)))
+
+
+def _totals(builder: Any, vectors: list[Any]) -> Any:
+    """One vector of each vector's total. All are added up in the same order."""
+    count = len(vectors)
+    while len(vectors) > 1:
+        both = range(2 * vectors[0].type.count)
+        pairs = zip(vectors[::2], vectors[1::2], strict=True)
+        vectors = [_pick(builder, left, right, both) for left, right in pairs]
+    (joined,) = vectors
+    while (lanes := joined.type.count) > count:
+        halves = (_pick(builder, joined, joined, range(first, lanes, 2)) for first in (0, 1))
+        joined = builder.fadd(*halves)
+    return joined
+
+
+def _product_tile(
+    builder: Any, left: Any, right: Any, stride: Any, depth: Any, out: Any, out_stride: Any
+) -> None:
+    """``out[:4, :4] = left[:4, :depth] @ right[:4, :depth].T``. ``depth`` fills cache lines."""
+    element = left.type.pointee
+    vector = ir.VectorType(element, _REGISTER_BYTES // (4 if element == _FLOAT else 8))
+    at_once = _REGISTERS // 8
+    for first in range(0, TILE, at_once):
+
+        def step(index: Any, sums: list[Any], first: int = first) -> list[Any]:
+            column = builder.mul(index, _LONG(vector.count))
+            lefts, rights = (
+                [_load(builder, data, _at(builder, _LONG(r), stride, column), vector) for r in rows]
+                for data, rows in ((left, range(TILE)), (right, range(first, first + at_once)))
+            )
+            pairs = ((x, y) for x in lefts for y in rights)
+            return [_multiply_add(builder, *xy, z) for xy, z in zip(pairs, sums, strict=True)]
+
+        steps = builder.udiv(depth, _LONG(vector.count))
+        sums = _accumulate(builder, steps, [vector(None)] * (TILE * at_once), step)
+        for row in range(TILE):
+            totals = _totals(builder, sums[row * at_once : (row + 1) * at_once])
+            _store(builder, totals, out, _at(builder, _LONG(row), out_stride, _LONG(first)))
+
+
+def _at_most(builder: Any, values: Any, position: Any, limit: Any) -> Any:
+    """A bit for each of ``SCAN`` values that is at most the limit. NaN is not."""
+    found = _load(builder, values, position, ir.VectorType(_FLOAT, SCAN))
+    bits = builder.fcmp_ordered("<=", found, broadcast(builder, limit, SCAN))
+    return builder.zext(builder.bitcast(bits, ir.IntType(SCAN)), _LONG)
+
+
+def _least(builder: Any, values: Any, count: Any) -> Any:
+    """The least value that is not NaN, among a multiple of ``SCAN``."""
+    vector = ir.VectorType(_FLOAT, SCAN)
+
+    def lesser(new: Any, old: Any) -> Any:
+        return builder.select(builder.fcmp_ordered("<", new, old), new, old)
+
+    def step(index: Any, lowest: list[Any]) -> list[Any]:
+        return [lesser(_load(builder, values, builder.mul(index, _LONG(SCAN)), vector), lowest[0])]
+
+    steps = builder.udiv(count, _LONG(SCAN))
+    (lowest,) = _accumulate(builder, steps, [vector([math.inf] * SCAN)], step)
+    while half := lowest.type.count // 2:
+        lowest = lesser(*(_pick(builder, lowest, lowest, range(at, at + half)) for at in (0, half)))
+    return builder.extract_element(lowest, _INT(0))
+
+
+screen_tile = instruction(types.none, _screen_tile)
+product_tile = instruction(types.none, _product_tile)
+at_most = instruction(types.int64, _at_most)
+least = instruction(types.float32, _least)
+lowest_bit = instruction(types.int64, lambda b, bits: b.cttz(bits, ir.IntType(1)(0)))

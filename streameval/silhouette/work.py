@@ -1,0 +1,53 @@
+"""What the silhouette's methods cost, to choose between them and to warn of a long run.
+
+The unit of work is one coordinate of one exact distance. The choices never change a result.
+"""
+
+from collections.abc import Sequence
+
+from streameval.limits import limits
+from streameval.scores.centroids import Centroids
+
+# Up to this work, about a fifth of a second, every pair is summed. That needs less compiling.
+_UNPRUNED = 5e9
+_CANDIDATE = 1000  # Listing one cluster for one row.
+_READ = 100  # Decoding one feature.
+_USUAL_CANDIDATES = 2.5  # For a row of clusters that the bounds can tell apart, its own included.
+
+
+def pair_cost(width: int) -> int:
+    """The work of one distance. Its square root is worth about sixteen coordinates."""
+    return width + 16
+
+
+def screen_cost(width: int) -> float:
+    """The work of bounding one distance."""
+    return width / 3 + 12
+
+
+def read_cost(rows: int, width: int) -> float:
+    return rows * width * _READ
+
+
+def worth_pruning(centroids: Centroids) -> bool:
+    per_row = centroids.rows * pair_cost(centroids.width) + len(centroids) * _CANDIDATE
+    return centroids.rows * per_row > _UNPRUNED
+
+
+def is_held(rows: int, width: int) -> bool:
+    """Whether the rows are few enough to be read once and kept."""
+    return 8 * rows * width <= 2 * limits().task_bytes
+
+
+def linear_work(clusterings: Sequence[Centroids], rows: int) -> float:
+    return sum(rows * len(each) * screen_cost(each.width) for each in clusterings)
+
+
+def least_work(clusterings: Sequence[Centroids], rows: int, queries: float) -> float:
+    """Of scoring some rows against all, if the bounds rule out as much as they usually do."""
+    width = clusterings[0].width
+    shares = [float(((each.counts / each.rows) ** 2).sum()) for each in clusterings]
+    pairs = sum(min(_USUAL_CANDIDATES * share, 1) for share in shares) * queries * rows
+    reads = 0 if is_held(rows, width) else 8 * queries * width / limits().block_bytes
+    searches = linear_work(clusterings, int(queries))
+    return pairs * pair_cost(width) + reads * read_cost(rows, width) + searches
