@@ -5,6 +5,7 @@ from __future__ import annotations
 import datetime
 import decimal
 import numbers
+import re
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
@@ -36,6 +37,7 @@ _KIND_OF_TAG = dict.fromkeys((INTEGER, UNSIGNED, DIGITS, FRACTION), NUMBERS) | {
     TEXT: TEXTS,
     BYTES: BLOBS,
 }
+_PLAIN_INTEGER = re.compile(r"-?[1-9][0-9]{0,17}")
 _MOST_REPEATED = 2048
 _WIDEST_RANGE = 4096  # Integers this close together index a dictionary without being hashed.
 
@@ -127,6 +129,8 @@ def untyped_label(text: str) -> Label:
     """The label that a partition value or a flag spells."""
     if text != text.strip(" \t"):
         return text
+    if _PLAIN_INTEGER.fullmatch(text):  # Every command has a noise label, and need not compile.
+        return int(text)
     data = text.encode(errors="surrogatepass")
     bounds = frozen(np.array([0, len(data)], np.int64))
     return _parse_untyped(bounds, np.frombuffer(data, np.uint8), ".").to_list()[0]

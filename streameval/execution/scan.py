@@ -67,7 +67,11 @@ class Scan:
         """
         graph = Graph()
         with self.stage("Loading") as meter:
-            loaded = self.read_all(graph, "load-rows", meter, _load, enlarge)
+            loaded = self.read_all(graph, "load-rows", meter, list)
+            if enlarge:
+                step = 2 * limits().held_batch_bytes * len(loaded) // max(self.data.size, 1) or 1
+                groups = (loaded[start : start + step] for start in range(0, len(loaded), step))
+                loaded = [graph.add("join-rows", _joined, *group) for group in groups]
             counted = [graph.add("count-rows", count_rows, batches) for batches in loaded]
             rows, handles = self.runner.persist(graph, counted, loaded, not self.data.portable)
         selection = replace(self.data.selection, locate=False)
@@ -144,8 +148,8 @@ def _read(
         return function(task.read(selection, meter, rest[:needs]), *rest[needs:])
 
 
-def _load(batches: Iterator[Batch], enlarge: bool) -> list[Batch]:
-    return list(enlarged_batches(batches) if enlarge else batches)
+def _joined(*lists: list[Batch]) -> list[Batch]:
+    return list(enlarged_batches(batch for batches in lists for batch in batches))
 
 
 def count_rows(batches: Iterable[Batch]) -> int:

@@ -21,16 +21,21 @@ def _same_cells(data: Array, left: int, right: int, length: int) -> bool:
     return same
 
 
-@kernel
 def index_repeats(bounds: Array, data: Array, indices: Array, firsts: Array) -> int:
     """Number the distinct cells and note each one's first row; give up with -1 if they do not fit.
 
     Few labels fill many rows, and then only the few need reading. ``firsts`` must leave ``_SLOTS``
     half empty.
     """
-    index_at = np.zeros(_SLOTS, np.int16)
     # Each distinct cell's length and first 16 bytes, which for most labels settle the matter.
     heads = np.empty((firsts.size, 3), np.uint64)
+    return _index_repeats(bounds, data, np.zeros(_SLOTS, np.int16), heads, indices, firsts)
+
+
+@kernel
+def _index_repeats(
+    bounds: Array, data: Array, index_at: Array, heads: Array, indices: Array, firsts: Array
+) -> int:
     count = 0
     for row in range(indices.size):
         start, length = bounds[row], bounds[row + 1] - bounds[row]

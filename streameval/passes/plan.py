@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from streameval.results.scoring import Scoring
-from streameval.scores.table import Needs
+from streameval.scores.table import SCORES, Needs
 from streameval.statistics.marginals import Depth, Reduction
 from streameval.statistics.sampled_truth import SampledTruth
 from streameval.statistics.summary import Kind, Statistic, SummarySpec
@@ -20,6 +20,7 @@ class Plan:
     statistics: tuple[Statistic, ...]
     reduction: Reduction
     keep_tables: bool = False  # The caller needs the tables themselves, and not only their totals.
+    rms_overlaps: bool = False  # Every two centroids are compared, with their radii as scatters.
     truth: SampledTruth | None = None  # If only a sample of the rows has true labels.
 
     @classmethod
@@ -41,9 +42,9 @@ class Plan:
             )
         kinds = [kind for needs, kind in _LATER_KINDS.items() if scoring.needs(needs)]
         later = spec.statistics_of(kinds) if repeatable else []
-        return cls(
-            spec, (*spec.statistics(), *later), scoring.reduction(spec.policy), keep_tables, truth
-        )
+        compared = scoring.details or SCORES["davies_bouldin_rms"] in scoring.definitions
+        reduction = scoring.reduction(spec.policy)
+        return cls(spec, (*spec.statistics(), *later), reduction, keep_tables, compared, truth)
 
     @classmethod
     def of(

@@ -15,7 +15,8 @@ from streameval.passes.counting import FirstPass
 from streameval.passes.gather import first_pass_for, later_passes
 from streameval.passes.join_counts import JoinCounts
 from streameval.passes.plan import Plan
-from streameval.passes.slices import SliceScatters, slice_silhouettes
+from streameval.passes.scatter import SliceScatters
+from streameval.passes.slices import slice_silhouettes
 from streameval.silhouette.options import SilhouetteOptions
 from streameval.statistics.contingency import ContingencyTable
 from streameval.statistics.labeling import Labelings, slices_in

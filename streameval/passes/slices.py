@@ -24,43 +24,16 @@ from streameval.execution.scan import Scan
 from streameval.execution.shuffle import DESTINATION
 from streameval.inputs.dataset import DataSet, piece_size
 from streameval.kernels.compile import Array
-from streameval.kernels.moments import add_distances
 from streameval.limits import limits
 from streameval.passes.exchange import exchange
 from streameval.passes.gather import first_pass_for, later_passes
 from streameval.passes.plan import Plan
 from streameval.scores.score import Score
 from streameval.silhouette.options import SilhouetteOptions
-from streameval.statistics.moments import ClusterMoments
-from streameval.statistics.policy import Policy
-from streameval.statistics.summary import Kind, Statistic, SummarySpec
+from streameval.statistics.summary import Kind, SummarySpec
 from streameval.statistics.table_statistics import Key
 
 Silhouettes = dict[Key, dict[str, Score | None]]
-
-
-class SliceScatters:
-    """A fold that sums each row's distance from the centroid of its cluster within its slice."""
-
-    def __init__(self, statistic: Statistic, moments: ClusterMoments, policy: Policy) -> None:
-        self._statistic, self._policy = statistic, policy
-        keys, self._centroids = moments.clusters()
-        self._clusters = KeyVocabulary(len(keys.labels))
-        self._clusters.add([*keys.labels.values()])
-
-    def start(self) -> Array:
-        return np.zeros((len(self._centroids), 2))
-
-    def add(self, sums: Array, batch: Batch) -> None:
-        assert batch.features is not None
-        codes = self._clusters.find([c.per_row() for c in self._statistic.cluster_columns(batch)])
-        if (left_out := self._policy.left_out(batch, self._statistic.true)) is not None:
-            codes[left_out] = -1
-        means = self._centroids.anchors, self._centroids.offsets
-        add_distances(batch.features, codes, *means, sums)
-
-    def scatters(self, sums: Array) -> Array:
-        return sums.sum(axis=1) / self._centroids.counts
 
 
 def slice_silhouettes(

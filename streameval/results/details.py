@@ -12,6 +12,7 @@ from streameval.data.labels import Labels
 from streameval.data.rows import Rows
 from streameval.data.vocabulary import Vocabulary
 from streameval.kernels.compile import Array
+from streameval.scores.overlaps import overlaps
 from streameval.statistics.breakdown import LABEL, PART_NAMES, Breakdown, Shortlist
 from streameval.statistics.clustering import Clustering
 from streameval.statistics.contingency import PRED, TRUE
@@ -31,8 +32,8 @@ class Geometry:
         centroids = clustering.centroids
         measures, nearest = {"scatter": centroids.radii}, None
         if len(centroids) > 1:
-            overlaps = centroids.rms_overlaps
-            measures["nearest_distance"], nearest = overlaps.distances, overlaps.nearest
+            found = overlaps(centroids, centroids.radii)
+            measures["nearest_distance"], nearest = found.distances, found.nearest
         return cls(clustering.membership.vocabulary, nearest, measures | silhouettes)
 
 

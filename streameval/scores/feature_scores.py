@@ -7,7 +7,8 @@ S those from each row's centroid to the overall mean.
 import math
 
 from streameval.kernels.compile import Array
-from streameval.scores.centroids import Centroids, Overlaps
+from streameval.scores.centroids import Centroids
+from streameval.scores.overlaps import overlaps
 from streameval.scores.score import Degenerate
 
 
@@ -38,18 +39,19 @@ def davies_bouldin(clusters: Centroids, scatters: Array) -> float | Degenerate:
     Here d is the distance between two centroids, and ``scatters`` holds s, each cluster's mean
     distance from its centroid. This is their q = 1, which scikit-learn uses.
     """
-    return too_few_or_many(len(clusters), clusters.rows) or _mean_worst(clusters.overlaps(scatters))
+    return too_few_or_many(len(clusters), clusters.rows) or _mean_worst(clusters, scatters)
 
 
 def davies_bouldin_rms(clusters: Centroids) -> float | Degenerate:
     """Davies and Bouldin (1979) with q = 2: s is the root-mean-square distance from a centroid."""
-    return too_few_or_many(len(clusters), clusters.rows) or _mean_worst(clusters.rms_overlaps)
+    return too_few_or_many(len(clusters), clusters.rows) or _mean_worst(clusters, clusters.radii)
 
 
-def _mean_worst(overlaps: Overlaps) -> float | Degenerate:
+def _mean_worst(clusters: Centroids, scatters: Array) -> float | Degenerate:
     """The mean over clusters of the largest (s_i + s_j) / d_ij."""
-    value = math.fsum(overlaps.worst) / len(overlaps.worst)
-    if overlaps.coincide:
+    found = overlaps(clusters, scatters)
+    value = math.fsum(found.worst) / len(clusters)
+    if found.coincide.any():
         return Degenerate("Centroids coincide; the value leaves out their infinite overlap.", value)
     return value
 

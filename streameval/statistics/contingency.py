@@ -99,11 +99,15 @@ class ContingencyTable:
     def merge(self, other: ContingencyTable) -> None:
         self.kinds = self.check(other.kinds, other.rows)
         self.rows += other.rows
-        true, pred, counts = other._coded()
         true_codes = self._true.add(other._true.labels)
         pred_codes = self._pred.add(other._pred.labels)
         self._make_room()
-        self._add_coded(true_codes[true], pred_codes[pred], counts)
+        if self._pairs is None and other._pairs is None:
+            starts, table = true_codes * self._counts.shape[1], self._counts.reshape(-1)
+            counting.add_cells(other._counts, starts, pred_codes, table)
+        else:
+            true, pred, counts = other._coded()
+            self._add_coded(true_codes[true], pred_codes[pred], counts)
 
     def cells(self) -> Rows:
         """The occupied cells, with their counts."""
@@ -113,9 +117,11 @@ class ContingencyTable:
 
     def _coded(self) -> tuple[Array, Array, Array]:
         flat = self._counts.reshape(-1)
-        occupied = np.flatnonzero(flat)
+        occupied = np.flatnonzero(flat != 0)  # NumPy scans booleans several times as fast.
         if self._pairs is None:
-            return *np.divmod(occupied, max(self._counts.shape[1], 1)), flat[occupied]
+            width = max(self._counts.shape[1], 1)
+            true = occupied // width  # Unlike `divmod`, this is vectorised.
+            return true, occupied - true * width, flat[occupied]
         keys = self._pairs.labels.keys[occupied]
         return keys >> 32, keys & 0xFFFFFFFF, flat[occupied]
 

@@ -81,26 +81,20 @@ class ClusterMoments:
         features: Array,
         origin: str,
         left_out: Array | None = None,
-        residuals: Array | None = None,
+        scales: Array | None = None,
         counts: Array | None = None,
     ) -> None:
+        """With the ``scales`` of ``inverse_lengths``, add the rows' directions."""
         if left_out is not None and left_out.all():
             return
-        self.check(keys, features.shape[1], origin)
+        width = features.shape[1] + (scales is not None)
+        self.check(keys, width, origin)
         column, codes = self._keys.lookup(keys)
         codes = column.spread(codes)
         if left_out is not None:
             codes[left_out] = -1
-        if counts is None:
-            moments.add_rows(features, residuals, codes, *self._room(features.shape[1], origin))
-            return
-        # A repeated row is a small cluster with no scatter.
-        rows = np.flatnonzero(codes >= 0)
-        points = features[rows].astype(float, copy=False)
-        offsets = np.zeros_like(points) if residuals is None else residuals[rows]
-        self._merge_at(
-            codes[rows], Centroids(counts[rows], points, offsets, np.zeros(len(rows))), origin
-        )
+        weights = None if counts is None else frozen(counts)
+        moments.add_rows(features, scales, codes, *self._room(width, origin), weights)
 
     def merge(self, other: ClusterMoments) -> None:
         occupied = other._counts[: len(other)].all()
@@ -127,11 +121,9 @@ class ClusterMoments:
         if len(new):
             columns = [keys.labels[name] for name in self.names]
             self.check([LabelColumn(labels, None) for labels in columns], new.width, origin)
-            self._merge_at(self._keys.add(columns), new, origin)
-
-    def _merge_at(self, codes: Array, new: Centroids, origin: str) -> None:
-        arrays = map(frozen, (new.counts, new.anchors, new.offsets, new.squares))
-        moments.add_clusters(*arrays, codes, *self._room(new.width, origin))  # type: ignore[call-arg]
+            codes = self._keys.add(columns)
+            arrays = map(frozen, (new.counts, new.anchors, new.offsets, new.squares))
+            moments.add_clusters(*arrays, codes, *self._room(new.width, origin))  # type: ignore[call-arg]
 
     def _room(self, width: int, origin: str) -> tuple[Array, Array, Array, Array]:
         if not self.width:
