@@ -3,9 +3,8 @@
 import numpy as np
 
 from streameval.estimates.sample import distinct
-from streameval.kernels.compile import Array, frozen
-from streameval.kernels.expected_mi import sum_large_means, sum_small_means
-from streameval.scores.expected_mi import _largest_small_partner, _newton_coefficients
+from streameval.kernels.compile import Array
+from streameval.scores.expected_mi import cell_sums
 from streameval.scores.profile import Histogram
 
 
@@ -17,12 +16,7 @@ def chance_entropy(class_sizes: Array, pred: Histogram) -> Array:
     """
     rows = pred.rows
     sizes, codes = distinct(np.clip(class_sizes, 1, rows).astype(np.int64))
-    limits = [_largest_small_partner(size, rows) for size in sizes.tolist()]
-    splits = frozen(np.searchsorted(pred.sizes, np.array(limits, np.int64), side="right"))
-    sides = [frozen(array) for array in (sizes, np.ones_like(sizes), pred.sizes, pred.groups)]
-    small, excess = np.empty((2, len(sizes)))
-    sum_small_means(rows, *sides, splits, _newton_coefficients(), small)  # type: ignore[call-arg]
-    sum_large_means(rows, *sides, splits, excess)  # type: ignore[call-arg]
+    splits, small, excess = cell_sums(sizes, np.ones_like(sizes), pred)
 
     def from_split(terms: Array) -> Array:
         return np.append(np.cumsum(terms[::-1])[::-1], 0.0)[splits]

@@ -22,19 +22,29 @@ def expected_mutual_info(true: Histogram, pred: Histogram) -> Decimal:
     The sum is split so that float64 only ever holds terms that do not cancel later: x ln x itself
     for cells with a small mean m, and its excess over m ln m for the rest.
     """
-    rows = true.rows
-    limits = [_largest_small_partner(size, rows) for size, _ in true]
-    splits = frozen(np.searchsorted(pred.sizes, np.array(limits, np.int64), side="right"))
-    sides = [frozen(array) for array in (true.sizes, true.groups, pred.sizes, pred.groups)]
-    small, excess = np.zeros((2, len(splits)))
-    sum_small_means(rows, *sides, splits, _newton_coefficients(), np.zeros(_NEWTON_TERMS), small)  # type: ignore[call-arg]
+    splits, small, excess = cell_sums(true.sizes, true.groups, pred)
     with localcontext(PRECISE):
-        cells = Decimal(0)
-        if splits.min() < len(pred.sizes):
-            sum_large_means(rows, *sides, splits, excess)  # type: ignore[call-arg]
-            cells = _sum_mean_log_mean(true, pred, splits)
-        cells += Decimal(math.fsum([*small, *excess]))
-        return true.entropy + pred.entropy - ln(rows) + cells / rows
+        cells = _sum_mean_log_mean(true, pred, splits) + Decimal(math.fsum([*small, *excess]))
+        return true.entropy + pred.entropy - ln(true.rows) + cells / true.rows
+
+
+def cell_sums(sizes: Array, groups: Array, other: Histogram) -> tuple[Array, Array, Array]:
+    """For each of the ascending sizes, over its ``groups`` and all of the other side's clusters:
+
+    How many of the other sizes give a small mean, the sum of E[x ln x] over those, and the sum of
+    its excess over m ln m over the rest.
+    """
+    rows = other.rows
+    limits = [_largest_small_partner(size, rows) for size in sizes.tolist()]
+    splits = frozen(np.searchsorted(other.sizes, np.array(limits, np.int64), side="right"))
+    sides = [frozen(array) for array in (sizes, groups, other.sizes, other.groups)]
+    small, excess = np.zeros((2, len(splits)))
+    if splits.any():
+        running = np.zeros(_NEWTON_TERMS)
+        sum_small_means(rows, *sides, splits, _newton_coefficients(), running, small)  # type: ignore[call-arg]
+    if (splits < len(other.sizes)).any():
+        sum_large_means(rows, *sides, splits, excess)  # type: ignore[call-arg]
+    return splits, small, excess
 
 
 def _largest_small_partner(size: int, rows: int) -> int:
@@ -46,6 +56,8 @@ def _largest_small_partner(size: int, rows: int) -> int:
 
 def _sum_mean_log_mean(true: Histogram, pred: Histogram, splits: Array) -> Decimal:
     """The sum of m ln m, with m = ab/n, over each a and every b from its split on."""
+    if splits.min() == len(pred.sizes):
+        return Decimal(0)
     descending = list(pred)[::-1]
     weights = [*accumulate((b * groups for b, groups in descending), initial=0)][::-1]
     logs = [*accumulate((b * groups * ln(b) for b, groups in descending), initial=Decimal(0))][::-1]

@@ -1,4 +1,4 @@
-"""All that the label scores need of a contingency table: integer histograms, which add."""
+"""All that the label scores need of a contingency table: integer histograms."""
 
 from __future__ import annotations
 
@@ -39,14 +39,6 @@ class Histogram:
         add_at(totals, frozen(codes), None if groups is None else frozen(groups))
         return cls(distinct[totals > 0], totals[totals > 0])
 
-    @classmethod
-    def singletons(cls, rows: int) -> Histogram:
-        return cls(np.array([1]), np.array([rows])) if rows else cls()
-
-    def __add__(self, other: Histogram) -> Histogram:
-        sizes = np.concatenate([self.sizes, other.sizes])
-        return Histogram.of(sizes, np.concatenate([self.groups, other.groups]))
-
     def __iter__(self) -> Iterator[tuple[int, int]]:
         """Python integers, which cannot overflow."""
         return zip(self.sizes.tolist(), self.groups.tolist(), strict=True)
@@ -82,26 +74,12 @@ class Side:
     largest_parts: int = 0  # Summed over the clusters.
     squared_parts: Counter[int] = field(default_factory=Counter)  # Summed, by cluster size.
 
-    @classmethod
-    def singletons(cls, rows: int) -> Side:
-        return cls(Histogram.singletons(rows), rows, +Counter({1: rows}))
-
-    def __add__(self, other: Side) -> Side:
-        return Side(
-            self.sizes + other.sizes,
-            self.largest_parts + other.largest_parts,
-            self.squared_parts + other.squared_parts,
-        )
-
 
 @dataclass(frozen=True, eq=False)
 class Profile:
     cells: Histogram = field(default_factory=Histogram)
     true: Side = field(default_factory=Side)
     pred: Side = field(default_factory=Side)
-
-    def __add__(self, other: Profile) -> Profile:
-        return Profile(self.cells + other.cells, self.true + other.true, self.pred + other.pred)
 
     @property
     def rows(self) -> int:
