@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -30,6 +30,7 @@ VERSION = 2
 _HEADER, _CHECKSUM = "streameval", "streameval.checksum"
 _MARK = b"sha256:"
 _BLANK = b"0" * 64
+_ATTACHMENT_PIECE = 64 << 20  # Well below the largest value that Parquet can hold.
 _LABEL = {"type": pa.uint8(), "integer": pa.int64(), "bytes": pa.large_binary()}
 
 
@@ -42,6 +43,7 @@ def _schema(groups: int) -> pa.Schema:
             "anchor": pa.large_list(pa.float64()),
             "offset": pa.large_list(pa.float64()),
             "squares": pa.float64(),
+            "attachment": pa.large_binary(),
         }
     )
 
@@ -51,6 +53,7 @@ class Saved:
     holds: str  # Which class or command wrote it.
     summaries: Sequence[Summary]
     details: dict[str, Any] = field(default_factory=dict)  # The writer's own, as JSON.
+    attachments: Mapping[str, bytes] = field(default_factory=dict)  # The writer's own, by name.
 
     def write(self, path: str | os.PathLike[str]) -> None:
         with Outputs() as outputs:
@@ -79,11 +82,17 @@ class Saved:
             "summaries": entries,
             "details": self.details,
         }
-        schema = _schema(max(len(summary.spec.by) for summary in self.summaries))
+        if self.attachments:
+            header["attachments"] = {
+                name: _write_attachment(content, blocks)
+                for name, content in self.attachments.items()
+            }
+        schema = _schema(max((len(summary.spec.by) for summary in self.summaries), default=0))
         sink = pa.BufferOutputStream()
         options = {"compression": "zstd", "store_schema": False, "write_statistics": False}
         with pq.ParquetWriter(sink, schema, use_dictionary=False, **options) as writer:
-            writer.write_table(pa.concat_tables([_block(each, schema) for each in blocks]))
+            tables = [_block(each, schema) for each in blocks] or [schema.empty_table()]
+            writer.write_table(pa.concat_tables(tables))
             writer.add_key_value_metadata({_HEADER: json.dumps(header), _CHECKSUM: _MARK + _BLANK})
         blank = sink.getvalue().to_pybytes()
         at = blank.rindex(_MARK + _BLANK) + len(_MARK)
@@ -109,7 +118,11 @@ class Saved:
             raise damaged
         blocks = _Blocks(parquet.read(use_threads=False))
         summaries = [_read_summary(entry, blocks, name) for entry in header["summaries"]]
-        return cls(header["holds"], summaries, header["details"])
+        attachments = {}
+        for title, pieces in header.get("attachments", {}).items():
+            blocks.advance(pieces)
+            attachments[title] = b"".join(blocks.column("attachment").to_pylist())
+        return cls(header["holds"], summaries, header["details"], attachments)
 
 
 def stage_state(outputs: Outputs, path: AnyPath | None) -> StagedFile | None:
@@ -164,7 +177,7 @@ def _write_summary(summary: Summary, blocks: list[dict[str, Any]]) -> dict[str, 
     }
     for table in summary.tables.values():
         cells = table.cells()
-        blocks.append(_label_columns(cells) | {"count": cells.weights})
+        blocks.append(label_columns(cells) | {"count": cells.weights})
         entry["tables"].append({"cells": len(cells), "kinds": list(table.kinds.values())})
     for moments in summary.moments.values():
         keys, found = moments.clusters()
@@ -174,12 +187,19 @@ def _write_summary(summary: Summary, blocks: list[dict[str, Any]]) -> dict[str, 
             for name, values in (("anchor", found.anchors), ("offset", found.offsets))
         }
         sums = {"count": found.counts, "squares": found.squares}
-        blocks.append(_label_columns(keys) | means | sums)
+        blocks.append(label_columns(keys) | means | sums)
         entry["moments"].append({"clusters": len(found), "width": moments.width})
     return entry
 
 
-def _label_columns(rows: Rows) -> dict[str, Any]:
+def _write_attachment(content: bytes, blocks: list[dict[str, Any]]) -> int:
+    starts = range(0, len(content), _ATTACHMENT_PIECE)
+    blocks.append({"attachment": [content[at : at + _ATTACHMENT_PIECE] for at in starts]})
+    return len(starts)
+
+
+def label_columns(rows: Rows) -> dict[str, Any]:
+    """Three columns for each column of labels, which hold no hash."""
     columns: dict[str, Any] = {}
     for name, labels in rows.labels.items():
         tags, bounds, data = labels.unpack()
@@ -190,8 +210,14 @@ def _label_columns(rows: Rows) -> dict[str, Any]:
     return columns
 
 
+def labels_from(tags: pa.Array, integers: pa.Array, content: pa.Array) -> Labels:
+    """The inverse of ``label_columns``."""
+    bounds, data = text_buffers(content)
+    return Labels.pack(numpy_view(tags), numpy_view(integers).copy(), bounds[:-1], bounds[1:], data)
+
+
 def _block(columns: dict[str, Any], schema: pa.Schema) -> pa.Table:
-    rows = len(columns["count"])
+    rows = len(next(iter(columns.values())))
     return pa.table([columns.get(c.name, pa.nulls(rows, c.type)) for c in schema], schema=schema)
 
 
@@ -208,9 +234,7 @@ class _Blocks:
         return self._table[name][self._start : self._stop].combine_chunks()
 
     def labels(self, side: str) -> Labels:
-        bounds, data = text_buffers(self.column(f"{side}_bytes"))
-        tags, keys = (numpy_view(self.column(f"{side}_{part}")) for part in ("type", "integer"))
-        return Labels.pack(tags, keys.copy(), bounds[:-1], bounds[1:], data)
+        return labels_from(*(self.column(f"{side}_{part}") for part in _LABEL))
 
 
 def _read_summary(entry: dict[str, Any], blocks: _Blocks, name: str) -> Summary:

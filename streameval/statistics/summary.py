@@ -52,7 +52,7 @@ class Statistic(NamedTuple):
 
     def cell_columns(self, batch: Batch) -> dict[str, LabelColumn]:
         """The batch's labels, under the names that a table's cells have."""
-        true = batch.labels[self.true] if self.true is not None else _one_class(batch.rows)
+        true = batch.labels[self.true] if self.true is not None else one_class(batch.rows)
         columns = dict(zip(group_names(len(self.group)), self.group_columns(batch), strict=True))
         return columns | {TRUE: true, PRED: batch.labels[self.pred]}
 
@@ -227,7 +227,7 @@ def _by_first_column(rows: Rows) -> Iterator[tuple[Label, Rows, Array]]:
         yield value, rest.take(places), places
 
 
-def _one_class(rows: int) -> LabelColumn:
+def one_class(rows: int) -> LabelColumn:
     return LabelColumn.constant(_no_truth(), rows)
 
 
