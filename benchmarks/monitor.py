@@ -15,9 +15,9 @@ from benchmarks.harness import agree, judge, race, timed
 from benchmarks.inputs import small_files
 from streameval.execution.runner import Runner
 from streameval.inputs.files import FileOptions
+from streameval.monitor.config import MonitorConfig
 from streameval.monitor.ledger import open_ledger
 from streameval.monitor.status import Status
-from streameval.monitor.timeline import MonitorConfig
 from streameval.monitor.watcher import Folder, Watcher
 from streameval.results.thresholds import Thresholds
 from streameval.scores.table import Settings

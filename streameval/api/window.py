@@ -9,9 +9,28 @@ from streameval.api.report import Report
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Window(Report):
-    """The rows from ``start`` up to ``end``: times in UTC, or batch numbers.
+    """The ``Report`` of one window of a stream, with the signals among its scores.
 
-    It is ``closed`` once the stream has passed its end; a late row may still join it.
+    Attributes
+    ----------
+    start, end : datetime or int
+        The window holds the rows from ``start`` up to but not including ``end``. They are times in
+        UTC or, if the monitor has no ``time``, batch numbers.
+    closed : bool
+        Whether the stream has passed its end. Late rows and truth may still join it.
+    slices : mapping
+        With ``by``, a ``Report`` of each slice's rows in this window.
+
+    Examples
+    --------
+    >>> import streameval as se
+    >>> monitor = se.Monitor(pred="cluster", time="at", window="1h")
+    >>> monitor.update({"cluster": [0, 1], "at": ["2026-01-01 09:15", "2026-01-01 09:45"]})
+    >>> (window,) = monitor.windows()
+    >>> window
+    <Window of 2 rows, 2026-01-01 09:00:00 to 2026-01-01 10:00:00 UTC>
+    >>> window.closed, window["cluster"]["n_clusters"].value
+    (False, 2)
     """
 
     start: datetime | int
@@ -25,6 +44,22 @@ class Window(Report):
         return f"{self.start:%Y-%m-%d %H:%M:%S} to {self.end:%Y-%m-%d %H:%M:%S} UTC"
 
     def to_dict(self) -> dict[str, Any]:
+        """The window as plain values, which are strict JSON.
+
+        Returns
+        -------
+        dict
+            ``start`` and ``end`` (times are in ISO 8601), ``closed``, ``rows``, the ``results`` of
+            each predicted column and, with ``by``, the ``slices``.
+
+        Examples
+        --------
+        >>> import streameval as se
+        >>> monitor = se.Monitor(pred="cluster", window=1)
+        >>> monitor.update({"cluster": [0, 1]})
+        >>> list(monitor.windows()[0].to_dict())
+        ['start', 'end', 'closed', 'rows', 'results']
+        """
         start, end = (
             e.isoformat() if isinstance(e, datetime) else e for e in (self.start, self.end)
         )
@@ -34,7 +69,7 @@ class Window(Report):
             "end": end,
             "closed": self.closed,
             "rows": body["rows"],
-            "results": body["results"],
+            **{name: body[name] for name in ("results", "slices") if name in body},
         }
 
     def __repr__(self) -> str:

@@ -9,6 +9,7 @@ from streameval.cli.printing import conclude
 @click.command(cls=options.Command, short_help="Report on the union of saved states.")
 @click.argument("paths", nargs=-1, required=True, metavar="FILE...")
 @options.scores
+@options.min_rows
 @options.outputs
 def merge(
     paths: tuple[str, ...],
@@ -17,6 +18,7 @@ def merge(
     beta: float,
     fail_under: dict[str, float],
     fail_over: dict[str, float],
+    min_rows: int,
     format: str,
     html: str | None,
     save_state: str | None,
@@ -28,10 +30,10 @@ def merge(
     """
     from streameval.api.report import report_of
     from streameval.monitor.loading import merge_files
+    from streameval.monitor.period_scores import scoring_for
     from streameval.outputs.saved import Saved, stage_state
     from streameval.outputs.staging import Outputs
     from streameval.render.page_file import stage_page
-    from streameval.results.scoring import Scoring
     from streameval.results.thresholds import Thresholds
     from streameval.scores.table import Settings
 
@@ -42,7 +44,8 @@ def merge(
         page, state = stage_page(outputs, html), stage_state(outputs, save_state)
         summary, holds = merge_files(paths)
         asked = thresholds.with_their_scores(metrics)
-        scoring = Scoring.one_pass(summary.spec, asked, settings, details=html is not None)
+        scoring = scoring_for(summary.spec, asked, settings, details=html is not None)
         if state is not None:
             state.write(Saved(holds, [summary]).to_bytes())
-        return conclude(report_of(summary, scoring, len(paths)), format, thresholds, page)
+        report = report_of(summary, scoring, len(paths))
+        return conclude(report, format, thresholds, page, min_rows=min_rows)

@@ -13,7 +13,20 @@ from streameval.cli import options
     "--state", required=True, metavar="DIR", help="Where the watcher keeps what it has counted."
 )
 @options.columns
+@options.rows
 @options.scores
+@options.names(
+    "--true-data",
+    metavar="PATH",
+    help="Watch these files too, for --true, joined by --on. Repeatable.",
+)
+@options.names("--on", help="The key to join by. Repeatable.")
+@options.names("--true-on", help="The key in --true-data, if named otherwise. Repeatable.")
+@click.option(
+    "--truth-within",
+    metavar="DURATION",
+    help="How long rows wait for their partners. By default the retention, or without --time 7d.",
+)
 @click.option("--time", metavar="COL", help="Event times, for windows.")
 @click.option("--window", metavar="DURATION", help="The length of a window, such as 1h.")
 @click.option(
@@ -27,12 +40,24 @@ from streameval.cli import options
     type=click.IntRange(0),
     default=1,
     show_default=True,
-    help="Thresholds pass over smaller windows.",
+    help="A threshold waits until a window or slice has this many rows.",
 )
 @click.option(
     "--baseline",
     metavar="STATE",
-    help="Measure drift from this saved state, not from the window before.",
+    help="Measure drift from this saved state, not from the last healthy window.",
+)
+@click.option(
+    "--accept-drift",
+    is_flag=True,
+    help="Before counting, take the latest closed window as the new normal.",
+)
+@click.option(
+    "--alerts-after",
+    type=click.IntRange(0),
+    default=0,
+    metavar="SEQUENCE",
+    help="In JSON, give only the alert history that is newer than this.",
 )
 @click.option(
     "--on-delete",
@@ -61,6 +86,7 @@ from streameval.cli import options
     help="Where to listen.",
 )
 @options.outputs
+@click.option("--windows", metavar="FILE", help="Also write every kept window's scores, as CSV.")
 @options.files
 @options.execution
 def watch(**flags: Any) -> int:

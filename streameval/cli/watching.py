@@ -2,6 +2,7 @@
 
 import math
 import os
+import sys
 import time
 from collections import deque
 from contextlib import ExitStack
@@ -22,21 +23,26 @@ from streameval.cli.printing import (
     STANDARD_OUTPUT,
     print_json,
     print_report,
-    say,
+    say_alerts,
 )
 from streameval.data.label_column import untyped_label
 from streameval.errors import InputError, warn
 from streameval.execution.resources import Resources
 from streameval.execution.runner import Runner
 from streameval.inputs.files import FileOptions
+from streameval.monitor.config import MonitorConfig, TruthJoin
 from streameval.monitor.ledger import LEDGER_FILES, open_ledger
 from streameval.monitor.monitor import baseline_summary
-from streameval.monitor.status import TREND_LENGTH, Exporter, Status
-from streameval.monitor.timeline import MonitorConfig, Timeline
+from streameval.monitor.panes import save_periods
+from streameval.monitor.prometheus import Exporter
+from streameval.monitor.status import TREND_LENGTH, Status
+from streameval.monitor.timeline import Timeline
 from streameval.monitor.watcher import Folder, Round, Watcher
+from streameval.monitor.window_table import as_csv, stage_windows
 from streameval.monitor.windowing import Windowing, duration
-from streameval.outputs.saved import Saved, stage_state
+from streameval.outputs.saved import stage_state
 from streameval.outputs.staging import Outputs, StagedFile, writing
+from streameval.render.monitor_page import monitor_section
 from streameval.render.page import write_page
 from streameval.render.page_file import stage_page
 from streameval.results.thresholds import Thresholds
@@ -46,6 +52,7 @@ from streameval.statistics.summary import SummarySpec
 from streameval.storage.locations import without_secrets
 
 _READER_PATIENCE = 60  # Seconds that --once waits for another program to let go of the ledger.
+_DESCRIBED = ("on", "truth_within", "counts", "time", "window", "slide", "retention", "baseline")
 
 
 def watch_folder(flags: dict[str, Any]) -> int:
@@ -61,6 +68,8 @@ def watch_folder(flags: dict[str, Any]) -> int:
             Runner(Resources(client, flags["workers"], progress=flags["once"]))
         )
         watcher = Watcher(folder, spec, config, ledger, runner)
+        if flags["accept_drift"]:
+            watcher.timeline.accept_drift()
         try:
             files = watcher.list_files()
         except OSError as error:
@@ -70,6 +79,7 @@ def watch_folder(flags: dict[str, Any]) -> int:
             files = _list_after(pause, watcher)
         while True:
             status = display.show(watcher.count(files), watcher.timeline)
+            watcher.mark_reported()
             if flags["once"]:
                 return _exit_status(status)
             files = _list_after(pause, watcher)
@@ -90,24 +100,47 @@ def _list_after(pause: float, watcher: Watcher) -> list[Any]:
             warn(f"{error} Trying again.")
 
 
-def _stage(outputs: Outputs, flags: dict[str, Any]) -> tuple[StagedFile | None, StagedFile | None]:
-    """The files for ``--save-state`` and ``--html``."""
-    outputs.protect(filter(None, [flags["baseline"], *flags["paths"]]))
-    return stage_state(outputs, flags["save_state"]), stage_page(outputs, flags["html"])
+def _stage(outputs: Outputs, flags: dict[str, Any]) -> list[StagedFile | None]:
+    """The files for ``--save-state``, ``--html`` and ``--windows``."""
+    outputs.protect(filter(None, [flags["baseline"], *flags["paths"], *(flags["true_data"] or ())]))
+    return [
+        stage_state(outputs, flags["save_state"]),
+        stage_page(outputs, flags["html"]),
+        stage_windows(outputs, flags["windows"]),
+    ]
+
+
+def _check_flags(flags: dict[str, Any]) -> None:
+    if flags["window"] is not None and flags["time"] is None:
+        raise InputError("--window needs --time, the column of event times.")
+    if flags["windows"] is not None and flags["window"] is None:
+        raise InputError("--windows writes the windows, so it needs --time and --window.")
+    if bool(flags["true_data"]) != bool(flags["on"]):
+        raise InputError("--true-data and --on go together: the truth's files, and the key.")
+    if flags["true_data"] and flags["scheduler"]:
+        raise InputError(
+            "--true-data keeps the waiting rows on this machine's disk, so it cannot run on a "
+            "cluster. Leave out --scheduler."
+        )
 
 
 def _understand(flags: dict[str, Any]) -> tuple[SummarySpec, MonitorConfig, Folder]:
-    if flags["window"] is not None and flags["time"] is None:
-        raise InputError("--window needs --time, the column of event times.")
+    _check_flags(flags)
+    pred, features, by, on, true_on = (
+        tuple(flags[name] or ()) for name in ("pred", "features", "by", "on", "true_on")
+    )
     policy = from_keywords(Policy, flags | {"noise_label": untyped_label(flags["noise_label"])})
-    spec = SummarySpec(tuple(flags["pred"]), flags["true"], tuple(flags["features"] or ()), policy)
+    spec = SummarySpec(pred, flags["true"], features, policy, by, flags["normalize"])
+    windowing = Windowing.parse(flags["time"], flags["window"], flags["slide"], flags["retention"])
     config = MonitorConfig(
-        Windowing.parse(flags["time"], flags["window"], flags["slide"], flags["retention"]),
+        windowing,
         flags["metrics"],
         from_keywords(Settings, flags),
         Thresholds(flags["fail_under"], flags["fail_over"]),
         baseline_summary(flags["baseline"]),
         flags["min_rows"],
+        flags["counts"],
+        TruthJoin.parse(on, true_on, flags["truth_within"], windowing),
     )
     Timeline(spec, config)  # Refuses impossible scores and thresholds before a state is made.
     ledger_paths = [flags["state"], *(os.path.join(flags["state"], name) for name in LEDGER_FILES)]
@@ -115,9 +148,14 @@ def _understand(flags: dict[str, Any]) -> tuple[SummarySpec, MonitorConfig, Fold
         for file in filter(None, _stage(outputs, flags)):
             if str(file.target) in map(os.path.realpath, ledger_paths):
                 raise InputError(f"{file.name} is part of --state. Write to another path.")
-    own_paths = ledger_paths + [flags[n] for n in ("html", "save_state", "baseline") if flags[n]]
+    written = [flags[name] for name in ("html", "save_state", "windows", "baseline") if flags[name]]
     options = from_keywords(FileOptions, flags)
-    return spec, config, Folder(flags["paths"], options, flags["on_delete"], own_paths)
+    truth = flags["true_data"] or ()
+    return (
+        spec,
+        config,
+        Folder(flags["paths"], options, flags["on_delete"], ledger_paths + written, truth),
+    )
 
 
 class _Display:
@@ -125,7 +163,7 @@ class _Display:
 
     def __init__(self, flags: dict[str, Any], resources: ExitStack) -> None:
         self._flags, self._console = flags, Console()
-        self._history: deque[Report] = deque(maxlen=TREND_LENGTH)
+        self._reports: deque[Report] = deque(maxlen=TREND_LENGTH)
         self._exporter = Exporter()
         self._live = None
         if flags["prometheus_port"] is not None:
@@ -150,33 +188,43 @@ class _Display:
         self._exporter.status = status
         changed = before is None or round.changed or _troubles(status) != _troubles(before)
         if changed:
-            self._history.append(status.report)
+            self._reports.append(status.report)
             self._write_files(status, timeline)
         if self._live is not None:
-            self._live.update(status.table(self._history), refresh=True)
+            self._live.update(status.table(self._reports), refresh=True)
         elif self._flags["format"] == "json":
-            print_json(status.to_dict())
+            print_json(status.to_dict(self._flags["alerts_after"]))
         elif changed and self._flags["format"] == "csv":
             print_report(status.report, "csv")
         elif changed:
             with writing(STANDARD_OUTPUT):
-                self._console.print(status.table(self._history))
-        for alert in status.alerts if changed and self._live is None else ():
-            say(f"threshold crossed: {alert}")
+                # On a terminal, the lines on standard error would say the same again.
+                twice = self._console.is_terminal and sys.stderr.isatty()
+                self._console.print(status.table(self._reports, complaints=not twice))
+        if changed and self._live is None:
+            say_alerts(status.alert_lines())
         return status
 
     def _write_files(self, status: Status, timeline: Timeline) -> None:
         flags = self._flags
         with Outputs() as outputs:
-            state, page = _stage(outputs, flags)
+            state, page, windows = _stage(outputs, flags)
             if state is not None:
-                state.write(Saved("state", [timeline.windowed.total]).to_bytes())
+                state.write(save_periods("state", [timeline.total_to_save()]).to_bytes())
+            if windows is not None:
+                windows.write(as_csv(status.windows).encode())
             if page is not None:
-                report = timeline.report(details=True)
-                run = {"data": [without_secrets(path) for path in flags["paths"]], **report._run}
-                run |= {n: flags[n] for n in ("time", "window", "slide", "retention", "baseline")}
-                write_page(replace(report, _run=run), page, status.windows, status.complaints())
+                self._write_page(status, timeline.report(details=True), page)
+
+    def _write_page(self, status: Status, report: Report, page: StagedFile) -> None:
+        flags = self._flags
+        data, truth = ([*map(without_secrets, flags[n] or ())] for n in ("paths", "true_data"))
+        run = {"data": data, "true_data": truth, **report._run}
+        run |= {name: flags[name] for name in _DESCRIBED}
+        section = monitor_section(report, status.history, status.windows, status.truth)
+        write_page(replace(report, _run=run), page, status.windows, status.complaints(), section)
 
 
 def _troubles(status: Status) -> object:
-    return [(alert.pred, alert.score) for alert in status.alerts], list(status.round.skipped)
+    """If this is as it was, and no rows have come, there is nothing new to show."""
+    return [record.sequence for record in status.history[-1:]], list(status.round.skipped)

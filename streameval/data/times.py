@@ -13,6 +13,7 @@ NO_TIME = np.iinfo(np.int64).min
 _EARLIEST, _LATEST = -(6 * 10**16), 22 * 10**16  # About the years 70 and 8900.
 _DAY_OR_MONTH_FIRST = re.compile(r"\d{1,2}([/.-])\d{1,2}\1(\d{4}|\d\d)\b")
 _COMPACT_DATE = r"(19|20)\d{6}(\d{6})?"
+_YEARS_OF_COMPACT_DATES = 1900, 2100
 _ADVICE = "Write times as in 2026-01-31T09:30:00Z"
 
 
@@ -26,7 +27,7 @@ def read_times(values: pa.Array) -> Array:
         distinct = _from_text([text.strip() for text in coded.dictionary.to_pylist()])
         times = distinct[numpy_view(coded.indices.fill_null(0))]
     elif pa.types.is_integer(kind) or pa.types.is_floating(kind):
-        times = _from_numbers(numpy_view(values.fill_null(0)))
+        times = _from_numbers_or_dates(numpy_view(values.fill_null(0)))
     elif pa.types.is_timestamp(kind) or pa.types.is_date(kind):
         times = numpy_view(values.cast(pa.timestamp("us"), safe=False))
     else:
@@ -37,6 +38,29 @@ def read_times(values: pa.Array) -> Array:
     if absurd.any():
         raise BadColumnError("the time lies outside the years 70 to 8900", int(absurd.argmax()))
     return times
+
+
+def _from_numbers_or_dates(numbers: Array) -> Array:
+    """Whole numbers that spell dates, as 20260101 and 202601010930 do, are those dates.
+
+    Counted from 1970 they would fall in the 1970s, or centuries ahead.
+    """
+    times, dates = _from_numbers(numbers), np.full(len(numbers), NO_TIME)
+    for scale in (10**6, 100, 1):  # To fourteen digits, from eight, twelve or fourteen.
+        first, stop = (year * 10**10 // scale for year in _YEARS_OF_COMPACT_DATES)
+        rows = np.flatnonzero((numbers >= np.int64(first)) & (numbers < np.int64(stop)))
+        if len(rows := rows[numbers[rows] % 1 == 0]):
+            distinct, codes = np.unique(numbers[rows].astype(np.int64) * scale, return_inverse=True)
+            spelt = [f"{value // 10**6}T{value % 10**6:06}" for value in distinct.tolist()]
+            dates[rows] = _parse(spelt, format="ISO8601")[codes]
+    is_date = dates != NO_TIME
+    others = np.flatnonzero(~is_date & np.isfinite(numbers) & (numbers != 0))  # Nulls are 0 here.
+    if is_date.sum() <= len(others):  # A count of seconds spells a date now and then by chance.
+        return times
+    if len(others):
+        problem = f"{numbers[others[0]]} is not a date, though the numbers beside it are"
+        raise BadColumnError(f"{problem}. {_ADVICE}", int(others[0]))
+    return np.where(is_date, dates, times)
 
 
 def _from_numbers(numbers: Array) -> Array:
@@ -71,7 +95,10 @@ def _reader_for(text: str) -> Any:
 
 
 def _from_spelt_numbers(texts: list[str]) -> Array:
-    return _from_numbers(np.array([float(text.replace(",", ".")) for text in texts]))
+    try:
+        return _from_numbers_or_dates(np.array([float(text.replace(",", ".")) for text in texts]))
+    except BadColumnError as fault:  # Its row is a place among the distinct texts.
+        raise BadColumnError(fault.problem) from None
 
 
 def _parse(texts: list[str], **options: Any) -> Array:

@@ -40,9 +40,8 @@ def _spelt(batch_id: Any) -> str:
             return [plain(each) for each in part]
         if isinstance(part, numbers.Integral):
             return int(part)
-        if " at 0x" in repr(part) and not isinstance(
-            part, str
-        ):  # Its spelling would change with its address.
+        # An object that is spelt with its address would not be recognised when it came again.
+        if " at 0x" in repr(part) and not isinstance(part, str):
             raise InputError(f"batch_id must be a number, text or a tuple of them, not {part!r}.")
         return part if isinstance(part, str) else {type(part).__name__: str(part)}
 

@@ -11,25 +11,29 @@ import math
 import os
 import sqlite3
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import locket
 
+from streameval.data.rows import Rows
 from streameval.errors import InputError, warn
-from streameval.monitor.windowed import WindowedSummary
+from streameval.monitor.blobs import FileBlobs
+from streameval.monitor.panes import WindowedSummary, save_periods, saved_periods
+from streameval.monitor.periods import Period
+from streameval.monitor.row_store import decode, encode
 from streameval.outputs.saved import Saved, spec_to_json
 from streameval.statistics.policy import Policy
-from streameval.statistics.summary import Summary, SummarySpec
+from streameval.statistics.summary import SummarySpec
 
-VERSION = 1
-LEDGER_FILES = ("ledger.sqlite", "ledger.sqlite-journal", "lock")
+VERSION = 2
+WAITING_FOLDER = "_waiting"
+LEDGER_FILES = ("ledger.sqlite", "ledger.sqlite-journal", "lock", WAITING_FOLDER)
 _QUIET_WAIT = 1.0  # Seconds of waiting for another program before a warning.
-_SCHEMA = f"""
-PRAGMA journal_mode = OFF;
-BEGIN;
+_VERSION_1 = """
 CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL);
 CREATE TABLE files (
     id INTEGER PRIMARY KEY, name BLOB UNIQUE, stamp TEXT NOT NULL,
@@ -38,9 +42,16 @@ CREATE TABLE files (
 CREATE TABLE shares (id INTEGER PRIMARY KEY, state BLOB NOT NULL);
 CREATE TABLE total (state BLOB NOT NULL);
 CREATE TABLE panes (start INTEGER PRIMARY KEY, state BLOB NOT NULL);
-PRAGMA user_version = {VERSION};
-COMMIT;
 """
+_TO_VERSION_2 = """
+ALTER TABLE files ADD COLUMN is_truth INTEGER NOT NULL DEFAULT 0;
+CREATE TABLE progress (state BLOB NOT NULL);
+CREATE TABLE pairs (id INTEGER PRIMARY KEY, state BLOB NOT NULL);
+CREATE TABLE repeats (file INTEGER NOT NULL, first INTEGER NOT NULL);
+PRAGMA user_version = 2;
+"""
+# A file of truth is listed under this prefix, since the same file may hold predictions too.
+TRUTH_PREFIX = "true_data:"
 
 
 class Entry(NamedTuple):
@@ -90,7 +101,8 @@ def _create(path: Path) -> None:
     path.with_name(f"{path.name}-journal").unlink(missing_ok=True)
     try:
         with closing(sqlite3.connect(temporary)) as database:
-            database.executescript(_SCHEMA)
+            database.execute("PRAGMA journal_mode = OFF")
+            database.executescript(f"BEGIN; {_VERSION_1} {_TO_VERSION_2} COMMIT;")
         os.replace(temporary, path.resolve())
     finally:
         temporary.unlink(missing_ok=True)
@@ -140,6 +152,31 @@ class Ledger:
         # The files that are not gone, in the form that every round compares with its listing.
         self.stamps = {name: entry.stamp for name, entry in self.entries.items() if not entry.gone}
         self.facts = self._read_facts()
+        if version == 1:  # This commits with the first round, so a refused start changes nothing.
+            for statement in f"BEGIN; {_TO_VERSION_2}".split(";"):
+                self._execute(statement)
+        self.progress, self.pinned = self._read_progress(version)
+        folder = Path(name).with_name(WAITING_FOLDER)
+        self.blobs = FileBlobs(folder, self.progress.get("blobs", {}))
+        if self.blobs.damaged:
+            raise sqlite3.DatabaseError(f"{self.blobs.damaged[0]} is missing or cut short")
+
+    def _read_progress(self, version: int) -> tuple[dict[str, Any], list[Period]]:
+        table = "total" if version == 1 else "progress"  # There the total held the latest time.
+        row = self._execute(f"SELECT state FROM {table}").fetchone()
+        if row is None and self.entries:
+            raise sqlite3.DatabaseError(f"its {table} is missing")
+        if row is None:
+            return {}, []
+        saved = Saved.from_bytes(row[0], self._name)
+        return saved.details, [] if version == 1 else list(saved_periods(saved))
+
+    def write_progress(self, progress: dict[str, Any], pinned: Sequence[Period]) -> None:
+        saved = save_periods("progress", pinned, (), progress | {"blobs": dict(self.blobs.sizes)})
+        if saved.details != self.progress:
+            self._execute("DELETE FROM progress")
+            self._execute("INSERT INTO progress VALUES (?)", (saved.to_bytes(),))
+            self.progress = saved.details
 
     def _read_facts(self) -> dict[str, Any]:
         texts = dict(self._execute("SELECT name, CAST(value AS BLOB) FROM facts").fetchall())
@@ -179,8 +216,10 @@ class Ledger:
                 time.sleep(0.05)
 
     def commit(self) -> None:
+        self.blobs.before_commit()
         if self._database.in_transaction:
             self._execute("COMMIT")
+        self.blobs.after_commit()
 
     def note(self, **facts: Any) -> None:
         changed = {name: value for name, value in facts.items() if self.facts.get(name) != value}
@@ -188,15 +227,17 @@ class Ledger:
         for name, value in changed.items():
             self._execute("REPLACE INTO facts VALUES (?, ?)", (name, json.dumps(value)))
 
-    def count(self, name: str, stamp: str, late_before: int, state: bytes) -> None:
+    def count(
+        self, name: str, stamp: str, late_before: int, summary: WindowedSummary, id: int | None
+    ) -> None:
         """Record a file's summary, in place of an earlier one unless that was deleted and kept."""
         if name in self.entries and self.entries[name].gone:
             self._execute("UPDATE files SET name = NULL WHERE id = ?", (self.entries[name].id,))
         elif name in self.entries:
             self.forget(name)
-        row = self._execute(
-            "INSERT INTO files VALUES (NULL, ?, ?, ?, 0)", (os.fsencode(name), stamp, late_before)
-        )
+        values = id, os.fsencode(name), stamp, late_before, name.startswith(TRUTH_PREFIX)
+        row = self._execute("INSERT INTO files VALUES (?, ?, ?, ?, 0, ?)", values)
+        state = summary.saved("share").to_bytes()
         self._execute("INSERT INTO shares VALUES (?, ?)", (row.lastrowid, state))
         self.entries[name] = Entry(row.lastrowid or 0, stamp, late_before, False)
         self.stamps[name] = stamp
@@ -209,11 +250,39 @@ class Ledger:
             self.stamps[name] = self.entries[name].stamp
         self._execute("UPDATE files SET gone = ? WHERE id = ?", (gone, self.entries[name].id))
 
+    def restamp(self, name: str, stamp: str) -> None:
+        self.entries[name], self.stamps[name] = self.entries[name]._replace(stamp=stamp), stamp
+        self._execute("UPDATE files SET stamp = ? WHERE id = ?", (stamp, self.entries[name].id))
+
     def forget(self, name: str) -> None:
         entry = self.entries.pop(name)
         del self.stamps[name]
         self._execute("DELETE FROM files WHERE id = ?", (entry.id,))
         self._execute("DELETE FROM shares WHERE id = ?", (entry.id,))
+        self._execute("DELETE FROM repeats WHERE file = ?", (entry.id,))
+
+    def pairs(self) -> Iterator[tuple[int, Rows]]:
+        """Each block of matched rows, with its id. The caller may change them meanwhile."""
+        for (id,) in self._execute("SELECT id FROM pairs ORDER BY id").fetchall():
+            (state,) = self._execute("SELECT state FROM pairs WHERE id = ?", (id,)).fetchone()
+            yield id, decode(Saved.from_bytes(state, self._name).attachments["pairs"])
+
+    def write_pairs(self, pairs: Rows, id: int | None = None) -> None:
+        self._execute("DELETE FROM pairs WHERE id = ?", (id,))
+        if len(pairs):
+            saved = Saved("pairs", [], {}, {"pairs": encode(pairs).to_pybytes()})
+            self._execute("INSERT INTO pairs VALUES (?, ?)", (id, saved.to_bytes()))
+
+    def note_repeats(self, file: int, firsts: Iterable[int]) -> None:
+        """Record that a file has rows which do not count, because these files had their keys."""
+        for first in firsts:
+            self._execute("INSERT INTO repeats VALUES (?, ?)", (file, first))
+
+    def take_repeaters(self, first: int) -> list[int]:
+        """The files that repeat a key of this one. The record of that is removed."""
+        rows = self._execute("SELECT file FROM repeats WHERE first = ?", (first,)).fetchall()
+        self._execute("DELETE FROM repeats WHERE first = ?", (first,))
+        return [file for (file,) in rows]
 
     def summaries(self, without: int = 0) -> Iterator[WindowedSummary]:
         # The join makes a lost summary count as damage, where it would otherwise be left out.
@@ -222,7 +291,7 @@ class Ledger:
             yield WindowedSummary.restored(Saved.from_bytes(state, self._name))
 
     def count_files(self) -> int:
-        return int(self._execute("SELECT count(*) FROM files").fetchone()[0])
+        return int(self._execute("SELECT count(*) FROM files WHERE NOT is_truth").fetchone()[0])
 
     def read_totals(self) -> WindowedSummary | None:
         row = self._execute("SELECT state FROM total").fetchone()
@@ -232,24 +301,19 @@ class Ledger:
             return None
         totals = WindowedSummary.restored(Saved.from_bytes(row[0], self._name))
         for start, state in self._execute("SELECT * FROM panes"):
-            totals.panes[start] = Saved.from_bytes(state, self._name).summaries[0]
+            totals.panes[start] = next(saved_periods(Saved.from_bytes(state, self._name)))
         return totals
 
     def write_totals(self, totals: WindowedSummary, changed: set[int] | None) -> None:
         """Write the total and the ``changed`` panes, or all of them."""
-        head = WindowedSummary(totals.total, {}, totals.latest, totals.latest_past)
+        head = replace(totals, panes={})
         self._execute("DELETE FROM total")
         self._execute("INSERT INTO total VALUES (?)", (head.saved("share").to_bytes(),))
         if changed is None:
             self._execute("DELETE FROM panes")
         for start in totals.panes.keys() & (totals.panes if changed is None else changed):
-            self._execute(
-                "REPLACE INTO panes VALUES (?, ?)", (start, _as_bytes(totals.panes[start]))
-            )
+            state = save_periods("pane", [totals.panes[start]]).to_bytes()
+            self._execute("REPLACE INTO panes VALUES (?, ?)", (start, state))
 
     def expire(self, horizon: int) -> None:
         self._execute("DELETE FROM panes WHERE start < ?", (horizon,))
-
-
-def _as_bytes(pane: Summary) -> bytes:
-    return Saved("pane", [pane]).to_bytes()

@@ -9,9 +9,9 @@ from typing import Any
 from streameval.api.accumulators import Accumulator, Contingency, Moments
 from streameval.api.report import Report, report_of
 from streameval.errors import InputError
-from streameval.monitor.monitor import Monitor
+from streameval.monitor.monitor import Monitor, total_in
+from streameval.monitor.period_scores import scoring_for
 from streameval.outputs.saved import Saved
-from streameval.results.scoring import Scoring
 from streameval.scores.table import Settings
 from streameval.statistics.summary import Summary
 
@@ -31,7 +31,7 @@ class State(Accumulator):
     ) -> Report:
         """The one-pass scores, or those named."""
         settings = Settings(average_method, beta)
-        scoring = Scoring.one_pass(self._summary.spec, metrics, settings, details)
+        scoring = scoring_for(self._summary.spec, metrics, settings, details)
         return report_of(self._summary, scoring)
 
 
@@ -58,9 +58,10 @@ def merge_files(paths: Sequence[str]) -> tuple[Summary, str]:
             raise InputError(f"{path} is given twice, and its rows would count twice.")
         seen.add((status.st_dev, status.st_ino))
         holds.add(saved.holds)
-        total = total or Summary(saved.summaries[0].spec)
+        summary = total_in(saved)
+        total = total or Summary(summary.spec)
         try:
-            total.merge(saved.summaries[0])
+            total.merge(summary)
         except InputError as error:
             raise InputError(f"Cannot merge {path} with {paths[0]}. {error}") from None
     assert total is not None

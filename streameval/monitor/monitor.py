@@ -3,39 +3,107 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
-from dataclasses import asdict, replace
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from datetime import timedelta
-from typing import Any
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from streameval.api.accumulators import Accumulator
 from streameval.api.report import Report
 from streameval.api.window import Window
-from streameval.data.batch import Selection
+from streameval.data.batch import Batch, Selection
 from streameval.data.checking import check
 from streameval.data.raw import RawBatch
 from streameval.data.tables import as_table, raw_columns
-from streameval.errors import InputError
+from streameval.errors import InputError, warn
 from streameval.execution.folds import run_fold
 from streameval.inputs.opening import as_names, one_name, select_in_table
 from streameval.monitor.batch_ids import BatchIds
-from streameval.monitor.timeline import MonitorConfig, Timeline
-from streameval.monitor.windowed import SplitByTime, WindowedSummary
+from streameval.monitor.blobs import MemoryBlobs
+from streameval.monitor.config import MonitorConfig, TruthJoin
+from streameval.monitor.history import AlertRecord
+from streameval.monitor.late_truth import Arrival, WaitingRows, summarize_pairs
+from streameval.monitor.panes import SplitByTime, WindowedSummary, saved_periods
+from streameval.monitor.timeline import Timeline
+from streameval.monitor.window_table import as_frame
 from streameval.monitor.windowing import Windowing
 from streameval.outputs.saved import Saved
 from streameval.results.thresholds import Alert, Thresholds
 from streameval.scores.table import Settings
+from streameval.statistics.contingency import PRED, TRUE
 from streameval.statistics.policy import Policy
 from streameval.statistics.summary import Summary, SummarySpec
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _ORIGIN = "the batch"
 
 
 class Monitor:
-    """Follows a stream of batches with the one-pass scores. docs/monitoring.md has the options.
+    """Follow a stream of batches with the one-pass scores, in windows, and raise alerts.
 
-    ``window`` is a number of batches or, with a ``time`` column, a duration such as ``"1h"``.
+    Parameters
+    ----------
+    pred : str or list of str
+        The columns of predicted labels. Patterns such as ``"k_*"`` are expanded by the first batch.
+    true : str, optional
+        The column of true labels. With ``on``, it is in the batches given to ``update_truth``.
+    features : str or list of str, optional
+        One column of lists, or scalar columns by name or pattern.
+    time : str, optional
+        The column of event times. Without it, windows count batches.
+    window : str, timedelta or int, optional
+        With ``time``, a duration such as ``"1h"``. Without, the number of batches.
+    slide : str, timedelta or int, optional
+        How far apart windows start. By default windows of time do not overlap, and windows of
+        batches are one batch apart.
+    retention : str, timedelta or int, optional
+        How long windows are kept, or with ``time`` how many. By default 1,000 windows of time, or
+        100 of batches. A row that comes after its window has expired is counted as ``late``.
+    baseline : path, Moments, Contingency, State or Monitor, optional
+        What drift is measured from. By default, the last healthy window.
+    fail_under, fail_over : dict, optional
+        Thresholds by the name of a score or signal, such as ``{"adjusted_rand": 0.8}``.
+    min_rows : int, default 1
+        A threshold waits until a window or slice has this many rows: labelled rows, if it is on a
+        label score.
+    metrics : str or list of str, optional
+        The scores to compute. By default, the main ones that a single read gives.
+    by : str or list of str, optional
+        Also score the rows of each value of these columns. See ``Report.slices``.
+    counts : str, optional
+        A column that says how many rows each one stands for.
+    normalize : bool, default False
+        Scale each row of features to unit length.
+    on : str or list of str, optional
+        The key that pairs predictions with truth which comes apart from them.
+    true_on : str or list of str, optional
+        The key's name in the truth, if it differs.
+    truth_within : str or timedelta, optional
+        How long rows wait for their partners. With ``time`` it is measured by the stream, and is
+        by default the retention. Without, it is real time, by default seven days.
+    missing : {"error", "drop", "singletons"}, default "error"
+        What to do with rows that lack a label, a feature, a key or a time.
+    noise, true_noise : {"cluster", "drop", "singletons"}, default "cluster"
+        What to do with noise among the predicted and the true labels.
+    noise_label : default -1
+        The label that marks noise.
+    average_method : {"arithmetic", "min", "geometric", "max"}, default "arithmetic"
+        How NMI and AMI average the two entropies.
+    beta : float, default 1.0
+        The V-measure's weight on completeness.
 
+    Raises
+    ------
+    InputError
+        If the options conflict, or ask for a score or a threshold that cannot be computed.
+
+    Examples
+    --------
     >>> monitor = Monitor(pred="cluster", true="label", window=1, fail_under={"adjusted_rand": 0.8})
     >>> monitor.update({"label": [0, 0, 1, 1], "cluster": [5, 5, 7, 7]})
     >>> monitor.alerts()
@@ -60,6 +128,12 @@ class Monitor:
         fail_over: Mapping[str, float] | None = None,
         min_rows: int = 1,
         metrics: str | Iterable[str] | None = None,
+        by: str | Iterable[str] | None = None,
+        counts: str | None = None,
+        normalize: bool = False,
+        on: str | Iterable[str] | None = None,
+        true_on: str | Iterable[str] | None = None,
+        truth_within: str | timedelta | None = None,
         missing: str = "error",
         noise: str = "cluster",
         true_noise: str = "cluster",
@@ -67,83 +141,385 @@ class Monitor:
         average_method: str = "arithmetic",
         beta: float = 1.0,
     ) -> None:
+        windowing = Windowing.parse(one_name("time", time), window, slide, retention)
+        keys = as_names("on", on), as_names("true_on", true_on)
         config = MonitorConfig(
-            Windowing.parse(one_name("time", time), window, slide, retention),
+            windowing,
             None if metrics is None else list(as_names("metrics", metrics)),
             Settings(average_method, beta),
             Thresholds(fail_under, fail_over),
             baseline_summary(baseline),
             min_rows,
+            one_name("counts", counts),
+            TruthJoin.parse(*keys, truth_within, windowing),
         )
-        policy = Policy(missing, noise, true_noise, noise_label)
         spec = SummarySpec(
-            as_names("pred", pred), one_name("true", true), as_names("features", features), policy
+            as_names("pred", pred),
+            one_name("true", true),
+            as_names("features", features),
+            Policy(missing, noise, true_noise, noise_label),
+            as_names("by", by),
+            bool(normalize),
         )
         if not spec.pred:
             raise InputError("pred is empty. Name at least one column.")
         self._start(spec, config)
 
-    def _start(self, spec: SummarySpec, config: MonitorConfig) -> None:
-        self._timeline = Timeline(spec, config)
-        self._ids = BatchIds()
-        self._batches = 0
+    def _start(self, spec: SummarySpec, config: MonitorConfig, saved: Saved | None = None) -> None:
+        details = saved.details if saved else {}
+        blobs = MemoryBlobs(saved.attachments if saved else {})
+        waiting = WaitingRows(config.join, blobs, details.get("waiting")) if config.join else None
+        self._timeline, self._blobs = Timeline(spec, config, waiting), blobs
+        self._ids = BatchIds(details.get("batch_ids"))
+        self._truth_ids = BatchIds(details.get("truth_batch_ids"))
+        self._batches: int = details.get("batches", 0)
 
     def __repr__(self) -> str:
-        return (
-            f"<Monitor of {self._timeline.windowed.total.rows:,} rows in {self._batches:,} batches>"
-        )
+        rows = self._timeline.summary.total.all_rows.rows
+        return f"<Monitor of {rows:,} rows in {self._batches:,} batches>"
 
     def update(self, batch: Any, batch_id: Any = None) -> None:
-        """Add a data frame, an Arrow batch or a dict of arrays.
+        """Add rows, and judge the windows that they close or change.
 
-        A ``batch_id`` seen before changes nothing, and neither does a batch that is refused.
+        Parameters
+        ----------
+        batch : DataFrame, Arrow table or batch, or dict of arrays
+            The rows, with the columns that the monitor was told of.
+        batch_id : int, str or tuple of them, optional
+            A batch whose id has been seen before changes nothing, so a consumer may redeliver.
+
+        Raises
+        ------
+        InputError
+            If the batch cannot be scored. The monitor is then unchanged.
+
+        Warns
+        -----
+        InputWarning
+            If a key is repeated, or a time is over a day in the future.
+
+        Examples
+        --------
+        >>> monitor = Monitor(pred="cluster")
+        >>> for _ in range(2):
+        ...     monitor.update({"cluster": [0, 0, 1]}, batch_id=7)
+        >>> monitor.report().rows
+        3
         """
         if batch_id is not None and batch_id in self._ids:
             return
         timeline, table = self._timeline, as_table(batch, "A batch")
-        windowing = timeline.config.windowing
-        selection = selection_for(timeline.spec, windowing)
+        wanted, selection = timeline.spec, timeline.config.selection(timeline.spec)
         if not self._batches:  # The first batch settles what the patterns mean.
             selection = select_in_table(table, selection)
-            timeline = Timeline(SummarySpec.of(selection, timeline.spec.policy), timeline.config)
         raw = RawBatch(_ORIGIN, 0, raw_columns(table, selection.columns, "The batch"))
+        complaint = None
         if len(raw):
-            summary = run_fold(
-                check(raw, selection), SplitByTime(timeline.spec, windowing, timeline.horizon)
-            )
-            if windowing is not None and windowing.time is None:
-                summary.panes = {self._batches - self._batches % windowing.pane: summary.total}
-                summary.latest = summary.latest_past = self._batches + 1
-            timeline.add(summary)
-            timeline.expire()
-            self._timeline, self._batches = timeline, self._batches + 1
+            timeline.judge_stream()  # A spell of silence is on record even if nobody asked.
+            try:
+                if not self._batches:
+                    spec = replace(wanted, pred=selection.pred, features=selection.features)
+                    timeline.settle_columns(spec)
+                fold = timeline.fold(timeline.horizon, self._batches)
+                complaint = self._add(PRED, _checked(raw, selection), fold)
+            except InputError:
+                if not self._batches:
+                    timeline.settle_columns(wanted)
+                raise
+            self._batches += 1
+        self._conclude(self._ids, batch_id, bool(len(raw)), complaint)
+
+    def update_truth(self, batch: Any, batch_id: Any = None) -> None:
+        """Add true labels, which may come before or after their predictions.
+
+        A matched row counts in the window of its prediction, which is then judged again.
+
+        Parameters
+        ----------
+        batch : DataFrame, Arrow table or batch, or dict of arrays
+            The rows, with the key and the ``true`` column.
+        batch_id : int, str or tuple of them, optional
+            A batch whose id has been seen before changes nothing. These ids are apart from those
+            given to ``update``.
+
+        Raises
+        ------
+        InputError
+            If the monitor has no ``on``, or the batch cannot be used. It is then unchanged.
+
+        Warns
+        -----
+        InputWarning
+            If a key is repeated. Only its first row counts.
+
+        Examples
+        --------
+        >>> monitor = Monitor(pred="cluster", true="label", on="id")
+        >>> monitor.update({"id": [1, 2, 3, 4], "cluster": [0, 0, 1, 1]})
+        >>> monitor.update_truth({"id": [3, 1, 2], "label": ["b", "a", "a"]})
+        >>> result = monitor.report()["cluster"]
+        >>> result.rows, result.unmatched, result["adjusted_rand"].value
+        (3, 1, 1.0)
+        """
+        timeline = self._timeline
+        if timeline.waiting is None:
+            raise InputError("update_truth needs a Monitor with on=, the key to join by.")
+        if batch_id is not None and batch_id in self._truth_ids:
+            return
+        selection = timeline.config.truth_selection(timeline.spec)
+        columns = raw_columns(as_table(batch, "A batch"), selection.columns, "The batch")
+        raw, complaint = RawBatch(_ORIGIN, 0, columns), None
+        if len(raw):
+            complaint = self._add(TRUE, _checked(raw, selection), timeline.fold())
+        self._conclude(self._truth_ids, batch_id, bool(len(raw)), complaint)
+
+    def _add(self, side: str, batches: Iterator[Batch], fold: SplitByTime) -> str | None:
+        """Returns what there is to say of repeated keys."""
+        timeline, waiting = self._timeline, self._timeline.waiting
+        if waiting is None:
+            timeline.add(run_fold(batches, fold))
+            return None
+        timeline.expire_by_real_time()
+        arrival = waiting.begin(side, timeline.layout, earliest=timeline.truth_horizon)
+        waiting.read(arrival, batches, fold)
+        self._accept(arrival, waiting, fold)
+        return arrival.complaint(_ORIGIN)
+
+    def _accept(self, arrival: Arrival, waiting: WaitingRows, fold: SplitByTime) -> None:
+        try:
+            self._timeline.add(arrival.summary)
+        except InputError:
+            waiting.discard(arrival)
+            raise
+        if (pairs := waiting.accept(arrival)) is not None:
+            self._timeline.add(summarize_pairs(pairs, fold, self._timeline.horizon))
+
+    def _conclude(
+        self, ids: BatchIds, batch_id: Any, has_rows: bool, complaint: str | None
+    ) -> None:
+        # The id is noted first, since a warning may be raised as an error and the batch sent again.
         if batch_id is not None:
-            self._ids.add(batch_id)
+            ids.add(batch_id)
+        if has_rows:
+            self._timeline.judge.mark_reported()
+            self._timeline.conclude(batches=self._batches)
+        if complaint:
+            warn(complaint)
 
     def report(self, *, details: bool = False) -> Report:
-        """All rows so far. Those that came too late for retention are counted, not scored."""
+        """The scores of all rows so far.
+
+        Parameters
+        ----------
+        details : bool, default False
+            Also list the clusters, for ``Result.per_cluster``, ``merges`` and ``splits``.
+
+        Returns
+        -------
+        Report
+            Rows that came too late are counted as ``late``, and predictions without truth, so far
+            or for good, as ``unmatched``.
+
+        Examples
+        --------
+        >>> monitor = Monitor(pred="cluster", features="x")
+        >>> monitor.update({"cluster": [0, 0, 1, 1], "x": [0, 1, 10, 11]})
+        >>> monitor.report()["cluster"]["calinski_harabasz"].value
+        200.0
+        """
         return self._timeline.report(details)
 
     def windows(self) -> list[Window]:
-        """A report for each kept window that has rows, oldest first, with the drift signals."""
+        """A report for each kept window that has rows.
+
+        Returns
+        -------
+        list of Window
+            Oldest first, with the signals among their scores. Empty without ``window``.
+
+        Examples
+        --------
+        >>> monitor = Monitor(pred="cluster", window=1)
+        >>> monitor.update({"cluster": [0, 1]})
+        >>> monitor.update({"cluster": [2, 3]})
+        >>> [window["cluster"]["size_drift"].value for window in monitor.windows()]
+        [None, 1.0]
+        """
         return self._timeline.windows()
 
+    def to_pandas(self, *, slices: bool = False) -> pd.DataFrame:
+        """All kept windows in one table.
+
+        Parameters
+        ----------
+        slices : bool, default False
+            Give the rows of each slice, with the ``by`` columns, in place of those of all rows.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each window and predicted column: ``start``, ``end``, ``closed``, ``pred``,
+            the counts of rows, and each score and signal. An undefined or stand-in score is NaN.
+
+        Raises
+        ------
+        InputError
+            If ``slices`` are asked of a monitor without ``by``.
+
+        Examples
+        --------
+        >>> monitor = Monitor(pred="cluster", time="at", window="1h")
+        >>> times = ["2026-01-01 09:15", "2026-01-01 09:45", "2026-01-01 10:05"]
+        >>> monitor.update({"cluster": [0, 1, 1], "at": times})
+        >>> monitor.to_pandas()[["start", "closed", "rows", "n_clusters"]]
+                              start  closed  rows  n_clusters
+        0 2026-01-01 09:00:00+00:00    True     2           2
+        1 2026-01-01 10:00:00+00:00   False     1           1
+        """
+        by = self._timeline.spec.by
+        if slices and not by:
+            raise InputError("There are no slices. Give the monitor by=.")
+        return as_frame(self.windows(), by if slices else ())
+
     def alerts(self) -> list[Alert]:
-        """The thresholds crossed by the latest closed window, or without windows by all rows."""
+        """The thresholds that are crossed.
+
+        Returns
+        -------
+        list of Alert
+            Oldest first: those of each window that the last update closed or changed, and those of
+            the latest window that each threshold has judged. Without windows, those of all rows.
+
+        Examples
+        --------
+        >>> monitor = Monitor(pred="cluster", window=1, fail_under={"n_clusters": 2})
+        >>> monitor.update({"cluster": [4, 4]})
+        >>> [(alert.score, alert.value) for alert in monitor.alerts()]
+        [('n_clusters', 1)]
+        """
+        self._timeline.judge_stream()
         return self._timeline.alerts()
+
+    def alert_history(self, after: int = 0) -> list[AlertRecord]:
+        """When each alert began and ended. The history is saved with the monitor.
+
+        Parameters
+        ----------
+        after : int, default 0
+            Give only the records whose ``sequence`` is greater. With the greatest that you have
+            seen, you hear once of each alert's beginning, and once of its end.
+
+        Returns
+        -------
+        list of Alert
+            One for each run of windows that crossed a threshold, in the order of ``sequence``. It
+            describes the worst of those windows, and also has ``began``, ``ended`` (``None`` while
+            it lasts), ``status``, a lasting ``id``, and ``sequence``.
+
+        Examples
+        --------
+        >>> monitor = Monitor(pred="cluster", window=1, fail_under={"n_clusters": 2})
+        >>> for clusters in ([0, 1], [0, 0], [0, 0], [0, 1]):
+        ...     monitor.update({"cluster": clusters})
+        >>> (record,) = monitor.alert_history()
+        >>> record.began, record.ended, record.status
+        (1, 3, 'ended')
+        >>> monitor.alert_history(after=record.sequence)
+        []
+        """
+        self._timeline.judge_stream()
+        return self._timeline.alert_history(after)
+
+    def accept_drift(self) -> None:
+        """Take the latest closed window as the new normal, and end the alerts on drift.
+
+        Until then, a window that has drifted is never what later windows are compared with.
+
+        Raises
+        ------
+        InputError
+            If there is no threshold on drift, or there is a baseline.
+
+        Examples
+        --------
+        >>> monitor = Monitor(pred="cluster", window=1, fail_over={"size_drift": 0.5})
+        >>> for clusters in ([0, 1], [2, 3], [2, 3]):
+        ...     monitor.update({"cluster": clusters})
+        >>> len(monitor.alerts())
+        1
+        >>> monitor.accept_drift()
+        >>> monitor.update({"cluster": [2, 3]})
+        >>> monitor.alerts()
+        []
+        """
+        self._timeline.accept_drift()
 
     @property
     def idle_seconds(self) -> float:
-        """The time since rows last arrived."""
+        """The seconds since predictions last arrived, or since the monitor was made."""
         return self._timeline.idle_seconds
 
+    @property
+    def late_share(self) -> float | None:
+        """The share of the last batch's rows that came too late; ``None`` before the first."""
+        return self._timeline.late_share
+
+    @property
+    def truth_counts(self) -> dict[str, int] | None:
+        """With ``on``, how many of each side's unmatched rows still wait, or repeated a key.
+
+        The keys are ``waiting_pred``, ``waiting_true``, ``repeated_pred`` and ``repeated_true``.
+        """
+        return self._timeline.truth_counts()
+
     def reset(self, *, baseline: Any = None) -> None:
-        """Start afresh for a retrained model: forget the rows, batch ids and baseline."""
-        config = replace(self._timeline.config, baseline=baseline_summary(baseline))
-        self._start(self._timeline.spec, config)
+        """Start afresh for a retrained model: forget the rows, ids, alerts and baseline.
+
+        Parameters
+        ----------
+        baseline : path, Moments, Contingency, State or Monitor, optional
+            What to measure drift from now.
+
+        Raises
+        ------
+        InputError
+            If a threshold needs a baseline and there is none. The monitor is then unchanged.
+
+        Examples
+        --------
+        >>> monitor = Monitor(pred="cluster")
+        >>> monitor.update({"cluster": [0, 1]})
+        >>> monitor.reset()
+        >>> monitor.report().rows
+        0
+        """
+        old = self._timeline
+        self._start(old.spec, replace(old.config, baseline=baseline_summary(baseline)))
+        self._timeline.judge.history.continue_from(old.judge.history)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the whole monitor atomically, for ``streameval.load``."""
+        """Write the whole monitor atomically, with its waiting rows, for ``streameval.load``.
+
+        Parameters
+        ----------
+        path : str or path
+            A new file, or an earlier state to replace.
+
+        Raises
+        ------
+        InputError
+            If another kind of file is at the path.
+
+        Examples
+        --------
+        >>> import tempfile, streameval as se
+        >>> monitor = Monitor(pred="cluster")
+        >>> monitor.update({"cluster": [0, 1]})
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     monitor.save(f"{folder}/monitor.state")
+        ...     se.load(f"{folder}/monitor.state")
+        <Monitor of 2 rows in 1 batches>
+        """
         self._saved().write(path)
 
     def __reduce__(self) -> tuple[object, ...]:
@@ -151,39 +527,35 @@ class Monitor:
 
     def _saved(self) -> Saved:
         timeline, config = self._timeline, self._timeline.config
-        return timeline.windowed.saved(
+        pinned = [each for period in timeline.drift.pinned.values() for each in period.summaries]
+        saved = timeline.summary.saved(
             "monitor",
-            [] if config.baseline is None else [config.baseline],
-            windowing=config.windowing and asdict(config.windowing),
-            metrics=config.metrics,
-            settings=asdict(config.settings),
-            thresholds=config.thresholds.limits,
-            min_rows=config.min_rows,
+            pinned if config.baseline is None else [config.baseline],
+            **config.to_json(),
+            **timeline.progress(),
             horizon=timeline.horizon,
             last_arrival=timeline.last_arrival,
             batches=self._batches,
             batch_ids=self._ids.to_json(),
+            truth_batch_ids=self._truth_ids.to_json(),
+            waiting=timeline.waiting and timeline.waiting.to_json(),
         )
+        return replace(saved, attachments=self._blobs.content)
 
     @classmethod
     def _restored(cls, saved: Saved) -> Monitor:
         details, summary = saved.details, WindowedSummary.restored(saved)
-        config = MonitorConfig(
-            details["windowing"] and Windowing(**details["windowing"]),
-            details["metrics"],
-            Settings(**details["settings"]),
-            Thresholds(**details["thresholds"]),
-            saved.summaries[-1] if len(saved.summaries) > 1 + len(summary.panes) else None,
-            details["min_rows"],
-        )
+        periods = 1 + len(summary.panes)
+        more = len(saved.summaries) > periods * (2 if details.get("paired") else 1)
+        has_baseline = more and not details.get("drift", {}).get("pinned")
+        config = MonitorConfig.from_json(details, saved.summaries[-1] if has_baseline else None)
         monitor = cls.__new__(cls)
-        monitor._start(summary.total.spec, config)
-        monitor._timeline.restart(summary)
-        monitor._timeline.horizon, monitor._timeline.last_arrival = (
-            details["horizon"],
-            details["last_arrival"],
-        )
-        monitor._batches, monitor._ids = details["batches"], BatchIds(details["batch_ids"])
+        monitor._start(summary.total.spec, config, saved)
+        timeline = monitor._timeline
+        timeline.resume(summary, details, islice(saved_periods(saved), periods, None))
+        timeline.horizon, timeline.last_arrival = details["horizon"], details["last_arrival"]
+        if timeline.judge.has_new_rules:  # Format 1 has no verdicts.
+            timeline.conclude(expire=False)
         return monitor
 
 
@@ -191,10 +563,19 @@ def _unpickle(content: bytes) -> Monitor:
     return Monitor._restored(Saved.from_bytes(content, "The pickle"))
 
 
-def selection_for(spec: SummarySpec, windowing: Windowing | None) -> Selection:
-    time = (windowing.time,) if windowing and windowing.time else ()
-    allow_missing = spec.policy.missing != "error"
-    return Selection(spec.pred, spec.true, spec.features, extras=time, allow_missing=allow_missing)
+def _checked(raw: RawBatch, selection: Selection) -> Iterator[Batch]:
+    for batch in check(raw, selection):
+        if batch.counts is None or batch.counts.all():
+            yield batch
+        else:  # A row that is repeated no times is not there.
+            yield batch.take(np.flatnonzero(batch.counts))
+
+
+def total_in(saved: Saved) -> Summary:
+    """The summary of all the rows in a saved state, as ``merge`` takes it."""
+    if saved.holds == "monitor" and saved.details.get("join"):
+        return Monitor._restored(saved)._timeline.total_to_save().scored
+    return saved.summaries[0]
 
 
 def baseline_summary(baseline: Any) -> Summary | None:
@@ -202,9 +583,9 @@ def baseline_summary(baseline: Any) -> Summary | None:
     if baseline is None:
         return None
     if isinstance(baseline, str | os.PathLike):
-        return Saved.read(baseline).summaries[0]
+        return next(saved_periods(Saved.read(baseline))).all_rows
     if isinstance(baseline, Monitor):
-        return Summary.merged([baseline._timeline.windowed.total])
+        return Summary.merged([baseline._timeline.summary.total.all_rows])
     if isinstance(baseline, Accumulator):
         return Summary.merged([baseline._summary])
     raise InputError(

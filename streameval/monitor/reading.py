@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from typing import Any
 
-from streameval.data.batch import Selection
+from streameval.data.batch import Batch, Selection
 from streameval.errors import InputError, collecting_notices, warn_of
 from streameval.execution.folds import run_fold
 from streameval.execution.graph import Graph
@@ -18,7 +18,7 @@ from streameval.execution.runner import Runner
 from streameval.execution.tasks import ReadTask
 from streameval.inputs.files import FileOptions, FilePiece, cut_file, read_footer
 from streameval.limits import limits
-from streameval.monitor.windowed import SplitByTime, WindowedSummary
+from streameval.monitor.panes import SplitByTime, WindowedSummary
 from streameval.storage.listing import IPC, PARQUET
 from streameval.storage.locations import DataFile
 
@@ -80,22 +80,22 @@ def summarize_files(
         computed = runner.compute(graph, tasks) if tasks else []
     warn_of(sum((notices for _, notices in computed), Counter[str]()))
     results = (summary for summary, _ in computed)
-    summaries = []
-    for cut, found, fold in zip(cuts, pieces, folds, strict=True):
-        parts = (
-            [cut]
-            if isinstance(cut, Problem)
-            else list(islice(results, len(found))) or [fold.start()]
-        )
-        problems = [part for part in parts if isinstance(part, Problem)]
-        summaries.append(
-            problems[0]
-            if problems
-            else parts[0]
-            if len(parts) == 1
-            else attempt(WindowedSummary.merged, parts)
-        )
-    return summaries
+    return [
+        cut if isinstance(cut, Problem) else _merged([*islice(results, len(cut))] or [fold.start()])
+        for cut, fold in zip(cuts, folds, strict=True)
+    ]
+
+
+def _merged(parts: list[Any]) -> WindowedSummary | Problem:
+    problems = [part for part in parts if isinstance(part, Problem)]
+    return problems[0] if problems else attempt(WindowedSummary.merged, parts)
+
+
+def read_file(
+    file: DataFile, wanted: Selection, selection: Selection, options: FileOptions, meter: Meter
+) -> Iterator[Batch]:
+    """A file's rows in order, in this thread."""
+    yield from ReadTask(tuple(_cut(wanted, selection, options, file))).read(selection, meter, ())
 
 
 def _cut(

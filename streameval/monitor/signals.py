@@ -13,45 +13,67 @@ from streameval.errors import InputError, some_of
 from streameval.kernels.compile import Array
 from streameval.scores.score import Score
 from streameval.statistics.clustering import Clustering
-from streameval.statistics.contingency import PRED, TRUE
+from streameval.statistics.contingency import PRED, groups_in
 from streameval.statistics.policy import SINGLETON, Policy
 from streameval.statistics.summary import Kind, Summary, SummarySpec
+from streameval.statistics.table_statistics import Key
 
 
 @dataclass(frozen=True)
 class Snapshot:
-    """One labeling's clusters at one time."""
+    """One labeling's clusters in one period, whatever the rows' truth."""
 
     sizes: Rows
     clustering: Clustering | None
 
-    @classmethod
-    def of(cls, summary: Summary, pred: str, policy: Policy) -> Snapshot:
-        cells = summary.table(pred).cells()
-        fates = (policy.fates(cells.labels[side], true=side == TRUE) for side in (TRUE, PRED))
+
+def snapshots(summary: Summary, pred: str, policy: Policy) -> dict[Key, Snapshot]:
+    """Of all rows, under the empty key, and of each slice."""
+    found: dict[Key, Snapshot] = {}
+    for by in dict.fromkeys([(), summary.spec.by]):
+        cells = summary.table(pred, by).cells()
         # The singletons made of noise count together, since none of them recurs.
-        scored = cells.take(np.flatnonzero(np.maximum(*fates) <= SINGLETON))
-        clustering = None
-        if (moments := summary.cluster_moments(pred)) is not None:
-            clustering = Clustering.of(moments, policy, summary.spec.statistic(Kind.MOMENTS, pred))
-        return cls(scored.select([PRED]).combined(), clustering)
+        kept = cells.take(np.flatnonzero(policy.fates(cells.labels[PRED], true=False) <= SINGLETON))
+        sizes = kept.select([*groups_in(cells), PRED]).combined()
+        moments = summary.cluster_moments(pred, by)
+        statistic = summary.spec.statistic(Kind.MOMENTS, pred, by)
+        if not by:
+            whole = None if moments is None else Clustering.of(moments, policy, statistic)
+            found[by] = Snapshot(sizes, whole)
+            continue
+        groups = () if moments is None else Clustering.by_group(moments, policy, statistic)
+        clusterings = {key: clustering for key, clustering, _ in groups}
+        for key, rows in sizes.split(groups_in(sizes)):
+            found[key] = Snapshot(sizes.take(rows), clusterings.get(key))
+    return found
 
 
-def baseline_snapshots(baseline: Summary, spec: SummarySpec) -> list[Snapshot]:
-    """The baseline's clusters for each predicted column: its only labeling, or that of the name."""
-    names, features = baseline.spec.pred, baseline.spec.features
+def baseline_column(baseline: Summary, pred: str) -> str:
+    """The baseline's only labeling, or that of the same name."""
+    names = baseline.spec.pred
+    if len(names) > 1 and pred not in names:
+        raise InputError(f"The baseline has the columns {some_of(names)}, and not {pred!r}.")
+    return pred if len(names) > 1 else names[0]
+
+
+def baseline_snapshots(baseline: Summary, spec: SummarySpec) -> dict[str, dict[Key, Snapshot]]:
+    """For each predicted column. Slices are there only if the baseline is sliced alike."""
+    features = baseline.spec.features
     if not baseline.rows:
         raise InputError("The baseline has no rows.")
-    if len(names) > 1 and (absent := [pred for pred in spec.pred if pred not in names]):
-        raise InputError(
-            f"The baseline has the columns {some_of(names)}, and not {some_of(absent)}."
-        )
-    if min(len(features), len(spec.features)) > 1 and features != spec.features:
+    if min(len(features), len(spec.features)) > 1 and sorted(features) != sorted(spec.features):
         raise InputError(
             f"The baseline's features are {some_of(features)}, not {some_of(spec.features)}."
         )
-    columns = [pred if len(names) > 1 else names[0] for pred in spec.pred]
-    return [Snapshot.of(baseline, column, spec.policy) for column in columns]
+    if min(len(features), len(spec.features)) > 1 and features != spec.features:
+        raise InputError(f"The baseline has its features in another order: {some_of(features)}.")
+    if features and spec.features and baseline.spec.normalize != spec.normalize:
+        raise InputError("Give normalize to both the baseline and the stream, or to neither.")
+    found: dict[str, dict[Key, Snapshot]] = {}
+    for pred in spec.pred:
+        each = snapshots(baseline, baseline_column(baseline, pred), spec.policy)
+        found[pred] = each if baseline.spec.by == spec.by else {(): each[()]}
+    return found
 
 
 def size_drift(now: Snapshot, before: Snapshot) -> Score:
@@ -94,7 +116,7 @@ def baseline_mse(now: Snapshot, baseline: Snapshot) -> Score:
 
 def _mean_squared_gap(now: Snapshot, before: Snapshot, with_scatter: bool) -> Score:
     if now.clustering is None or before.clustering is None:
-        return Score(None, note="The baseline has no features.")
+        return Score(None, note="One of the periods has no rows with features.")
     new, old = now.clustering.centroids, before.clustering.centroids
     codes = before.clustering.membership.vocabulary.find(
         now.clustering.membership.vocabulary.labels

@@ -1,11 +1,11 @@
-"""Where a watcher stands after a round: as JSON, as a table of trends, and for Prometheus."""
+"""Where a watcher stands after a round: as JSON, and as a table of trends."""
 
 from __future__ import annotations
 
-import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 from rich.console import Group, RenderableType
@@ -14,15 +14,19 @@ from rich.text import Text
 from streameval.api.report import Report
 from streameval.api.window import Window
 from streameval.errors import printable
+from streameval.monitor.history import AlertRecord, worse
 from streameval.monitor.timeline import Timeline
 from streameval.monitor.watcher import Round
+from streameval.monitor.windows import Reviewed
 from streameval.render import wording
+from streameval.render.monitor_page import truth_sentence
 from streameval.render.terminal import plain_table
 from streameval.results.result import ACCOUNT, Result
 from streameval.results.thresholds import COUNTS, Alert
 from streameval.scores.score import Score
 
 TREND_LENGTH = 16
+_ALERTS_SHOWN = 20
 _BARS = "▁▂▃▄▅▆▇█"
 
 
@@ -30,88 +34,138 @@ _BARS = "▁▂▃▄▅▆▇█"
 class Status:
     report: Report
     windows: list[Window]
-    judged: Report | None
+    judged: dict[tuple[str, str], Score]  # By column and name, from the latest window judged on it.
     alerts: list[Alert]
+    history: list[AlertRecord]
     round: Round
     last_arrival: float
+    late_share: float | None
+    truth: dict[str, int] | None
 
     @classmethod
     def of(cls, timeline: Timeline, round: Round) -> Status:
-        judged = timeline.judged() if timeline.config.windowing else None
+        reviewed = timeline.review()
         return cls(
             timeline.report(),
-            timeline.windows(),
-            judged,
+            [each.window for each in reviewed],
+            _latest_judged(timeline, [each for each in reviewed if each.window.closed]),
             timeline.alerts(),
+            timeline.alert_history(),
             round,
             timeline.last_arrival,
+            timeline.late_share,
+            timeline.truth_counts(),
         )
 
     @property
     def idle_seconds(self) -> float:
         return max(time.time() - self.last_arrival, 0.0)
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self, alerts_after: int = 0) -> dict[str, Any]:
         return self.report.to_dict() | {
             "windows": [window.to_dict() for window in self.windows],
             "alerts": [alert.to_dict() for alert in self.alerts],
+            "alert_history": [
+                each.to_dict() for each in self.history if each.sequence > alerts_after
+            ],
             "skipped": [{"file": name, "reason": why} for name, why in self.round.skipped.items()],
             "waiting": self.round.waiting,
             "idle_seconds": round(self.idle_seconds, 3),
+            "late_share": self.late_share,
+            **({} if self.truth is None else {"truth": self.truth}),
         }
 
-    def complaints(self) -> list[str]:
+    def alert_lines(self) -> list[str]:
+        """A sentence for each alert. Several windows that crossed one threshold share one."""
+        alike: dict[object, list[Alert]] = {}
+        for alert in self.alerts:
+            alike.setdefault((alert._subject, alert.side), []).append(alert)
         return [
-            *map(str, self.alerts),
-            *(f"Skipped {name}. {why}" for name, why in self.round.skipped.items()),
+            f"{worst} That is the worst of {len(alerts):,} windows."
+            if len(alerts) > 1
+            else str(worst)
+            for alerts in alike.values()
+            for worst in [reduce(worse, alerts)]
         ]
 
-    def table(self, history: Sequence[Report]) -> RenderableType:
-        """Each score over all rows, in the last window, and its trend by window or round."""
-        periods = [*(self.windows or history)][-TREND_LENGTH:]
+    def complaints(self) -> list[str]:
+        skipped = (f"Skipped {name}. {why}" for name, why in self.round.skipped.items())
+        lines = self.alert_lines()
+        if (more := len(lines) - _ALERTS_SHOWN) > 0:
+            lines[_ALERTS_SHOWN:] = [f"And {more:,} more, which --format json lists."]
+        return [*lines, *skipped]
+
+    def table(self, earlier: Sequence[Report], complaints: bool = True) -> RenderableType:
+        """Each score over all rows, in the latest windows, and its trend by window or round."""
+        periods = [*(self.windows or earlier)][-TREND_LENGTH:]
         waiting = f", {len(self.round.waiting)} waiting" if self.round.waiting else ""
         files = wording.plural(self.report.files, "file")
         rows = wording.plural(self.report.rows, "row")
         truth = wording.true_column(self.report)
         heading = f"{rows} in {files}{waiting}{truth}; idle for {self.idle_seconds:,.0f} s"
         parts: list[RenderableType] = [Text(heading, style="bold")]
-        for last in self.windows[-1:]:
-            parts.append(Text(f"Last window: {last._title}{'' if last.closed else ' (open)'}"))
-        for pred, result in self.report.items():
-            table = plain_table()
-            table.add_column(Text(wording.shortened(pred, 28)))
-            for title in ["all rows", *(["last window"] if self.windows else [])]:
-                table.add_column(title, justify="right")
-            table.add_column("trend", style="cyan")
-            for name in dict.fromkeys([*result, *periods[-1][pred], *COUNTS]):
-                values = [
-                    _shown(name, report, pred) for report in (self.report, *self.windows[-1:])
-                ]
-                alarmed = any((alert.pred, alert.score) == (pred, name) for alert in self.alerts)
-                trend = _sparkline(
-                    [_score(name, period[pred]) for period in periods if pred in period]
-                )
-                table.add_row(name, *values, trend, style="bold red" if alarmed else None)
-            for name in ACCOUNT:
-                if count := getattr(result, name):
-                    table.add_row(name, f"{count:,}", style="dim")
-            parts += ["", table]
-        return Group(*parts, *(Text(printable(line), style="red") for line in self.complaints()))
+        if self.truth is not None:
+            parts.append(Text(truth_sentence(self.report, self.truth)))
+        shown = self._shown_windows()
+        for title, window in shown.items():
+            state = "" if window.closed else " (open)"
+            parts.append(Text(f"{title.capitalize()}: {window._title}{state}"))
+        for pred in self.report:
+            parts += ["", self._column_table(pred, shown, periods)]
+        lines = self.complaints() if complaints else []
+        return Group(*parts, *(Text(printable(line), style="red") for line in lines))
+
+    def _shown_windows(self) -> dict[str, Window]:
+        shown = {"last window": self.windows[-1]} if self.windows else {}
+        if self.truth is not None:
+            labelled = [each for each in self.windows if any(r.rows for r in each.values())]
+            if labelled and labelled[-1] is not self.windows[-1]:
+                shown["last with truth"] = labelled[-1]
+        return shown
+
+    def _column_table(
+        self, pred: str, windows: dict[str, Window], periods: Sequence[Report]
+    ) -> RenderableType:
+        table, result = plain_table(), self.report[pred]
+        table.add_column(Text(wording.shortened(pred, 28)))
+        for title in ["all rows", *windows]:
+            table.add_column(title, justify="right")
+        table.add_column("trend", style="cyan")
+        alarmed = {alert.score for alert in self.alerts if alert.pred == pred}
+        for name in dict.fromkeys([*result, *periods[-1][pred], *COUNTS]):
+            values = [_shown(name, report, pred) for report in (self.report, *windows.values())]
+            trend = _sparkline(
+                [score_or_count(name, each[pred]) for each in periods if pred in each]
+            )
+            table.add_row(name, *values, trend, style="bold red" if name in alarmed else None)
+        for name in ACCOUNT:
+            if count := getattr(result, name):
+                table.add_row(name, f"{count:,}", style="dim")
+        return table
 
 
-def _score(name: str, result: Result) -> Score | None:
+def _latest_judged(timeline: Timeline, closed: list[Reviewed]) -> dict[tuple[str, str], Score]:
+    found: dict[tuple[str, str], Score] = {}
+    for each in reversed(closed):
+        for pred, result in each.window.items():
+            rows = each.scores.predicted_rows[pred, ()]
+            for name, score in result.items():
+                if (pred, name) not in found and timeline.scorer.can_judge(
+                    name, result, rows, False
+                ):
+                    found[pred, name] = score
+    return found
+
+
+def score_or_count(name: str, result: Result) -> Score | None:
     return Score(getattr(result, name)) if name in COUNTS else result.get(name)
 
 
 def _shown(name: str, report: Report, pred: str) -> str:
-    score = _score(name, report[pred])
-    return (
-        ""
-        if score is None
-        else f"{score.value:,}"
-        if name == "n_clusters"
-        else wording.score_cell(score).value
-    )
+    score = score_or_count(name, report[pred])
+    if score is None:
+        return ""
+    return f"{score.value:,}" if name == "n_clusters" else wording.score_cell(score).value
 
 
 def _sparkline(scores: Sequence[Score | None]) -> str:
@@ -122,56 +176,3 @@ def _sparkline(scores: Sequence[Score | None]) -> str:
     return "".join(
         " " if v is None else _BARS[round((v - low) / span * (len(_BARS) - 1))] for v in values
     )
-
-
-class Exporter:
-    """A prometheus-client collector of the latest status."""
-
-    status: Status | None = None
-
-    def collect(self) -> Iterator[Any]:
-        from prometheus_client.core import GaugeMetricFamily as Gauge
-
-        if (status := self.status) is None:
-            return
-        scores = Gauge(
-            "streameval_score",
-            "A score or signal; NaN if undefined.",
-            labels=["pred", "score", "scope"],
-        )
-        for scope, report in (("total", status.report), ("window", status.judged)):
-            for pred, result in (report or {}).items():
-                for name in dict.fromkeys([*result, *COUNTS]):
-                    score = _score(name, result)
-                    defined = score is not None and score.value is not None and not score.stand_in
-                    scores.add_metric(
-                        [printable(pred), name, scope],
-                        float(score) if score and defined else math.nan,
-                    )
-        rows = Gauge(
-            "streameval_rows", "Rows read, by what became of them.", labels=["pred", "fate"]
-        )
-        for pred, result in status.report.items():
-            for fate in ("rows", *ACCOUNT):
-                rows.add_metric(
-                    [printable(pred), "scored" if fate == "rows" else fate], getattr(result, fate)
-                )
-        files = Gauge("streameval_files", "Files, by what became of them.", labels=["fate"])
-        for fate, count in (
-            ("counted", status.report.files),
-            ("waiting", len(status.round.waiting)),
-            ("skipped", len(status.round.skipped)),
-        ):
-            files.add_metric([fate], count)
-        alerts = Gauge(
-            "streameval_alert",
-            "1 for each threshold that is crossed.",
-            labels=["pred", "score", "side"],
-        )
-        for alert in status.alerts:
-            alerts.add_metric([printable(alert.pred or ""), alert.score, alert.side], 1)
-        yield from (scores, rows, files, alerts)
-        yield Gauge("streameval_alerts", "Thresholds that are crossed.", len(status.alerts))
-        yield Gauge(
-            "streameval_idle_seconds", "The time since rows last arrived.", status.idle_seconds
-        )

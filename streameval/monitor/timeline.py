@@ -3,235 +3,265 @@
 from __future__ import annotations
 
 import time
-from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
-from itertools import chain
+from dataclasses import replace
 from typing import Any
 
-from streameval.api.report import Report, report_of
+from streameval.api.report import Report
 from streameval.api.window import Window
 from streameval.data.names import is_pattern
 from streameval.errors import InputError, warn
-from streameval.monitor import signals
-from streameval.monitor.signals import Snapshot
-from streameval.monitor.windowed import NEVER, WindowedSummary
-from streameval.monitor.windowing import Windowing
-from streameval.results.result import Result
-from streameval.results.scoring import Scoring
-from streameval.results.thresholds import COUNTS, Alert, Thresholds
-from streameval.scores.score import Score
-from streameval.scores.table import Settings
+from streameval.limits import limits
+from streameval.monitor.clock import NEVER, Clock, wall_clock
+from streameval.monitor.config import MonitorConfig
+from streameval.monitor.history import AlertRecord
+from streameval.monitor.judging import Judge
+from streameval.monitor.late_truth import WaitingRows
+from streameval.monitor.panes import SplitByTime, WindowedSummary
+from streameval.monitor.period_scores import PeriodScorer
+from streameval.monitor.periods import Period
+from streameval.monitor.windows import DriftMemory, Reviewed, Windows
+from streameval.results.thresholds import OF_THE_STREAM, Alert
+from streameval.statistics.contingency import PRED, TRUE
 from streameval.statistics.summary import Summary, SummarySpec
 
-_FIRST_WINDOW = Score(None, note="There is no earlier window to compare with.")
-
-
-@dataclass(frozen=True)
-class MonitorConfig:
-    """What to compute of a stream, and what to object to."""
-
-    windowing: Windowing | None
-    metrics: Any
-    settings: Settings
-    thresholds: Thresholds
-    baseline: Summary | None = None
-    min_rows: int = 1
-
-    def __post_init__(self) -> None:
-        if not isinstance(self.min_rows, int) or self.min_rows < 0:
-            raise InputError(f"min_rows must be a whole number from 0 up, not {self.min_rows!r}.")
-        drift = {"size_drift", "centroid_shift"} & set(self.thresholds.names)
-        windowing = self.windowing
-        if (
-            drift
-            and self.baseline is None
-            and windowing
-            and windowing.retention < 2 * windowing.width
-        ):
-            raise InputError(
-                "A threshold on drift needs a baseline, or a retention of two windows."
-            )
-
-    def comparisons(self, spec: SummarySpec) -> list[str]:
-        """The signals that compare with an earlier period."""
-        if self.baseline is None and self.windowing is None:
-            return []
-        if not spec.features or (self.baseline is not None and not self.baseline.moments):
-            return ["size_drift"]
-        return [
-            "size_drift",
-            "centroid_shift",
-            *(["baseline_mse"] if self.baseline is not None else []),
-        ]
+_SPARE_PANES = 1000  # For the rows of wrong clocks, if no threshold needs the expired windows.
 
 
 class Timeline:
-    def __init__(self, spec: SummarySpec, config: MonitorConfig) -> None:
-        self.spec, self.config = spec, config
-        self.windowed = WindowedSummary(Summary(spec))
-        self.horizon = NEVER  # Panes before it have been let go, so rows before it are late.
-        self.last_arrival = time.time()
-        self.files = 0
-        self._comparisons = config.comparisons(spec)
-        config.thresholds.require([*self._comparisons, "idle_seconds"])
-        asked = config.thresholds.with_their_scores(config.metrics)
-        # Labels alone still give the signals.
-        scorable = spec.true is not None or spec.features or asked != ["default"]
-        settings = config.settings
-        self._scoring = (
-            Scoring.one_pass(spec, asked, settings) if scorable else Scoring([], settings)
-        )
-        self._window_scoring = self._scoring
-        if spec.features:
-            self._window_scoring = Scoring.one_pass(spec, [*asked, "explained_variance"], settings)
-        # Patterns stand for names that are not known until the first rows come.
-        if config.baseline is not None and not any(map(is_pattern, spec.pred + spec.features)):
-            self._baseline()
-        self._windows: dict[int, tuple[Report, list[Snapshot]]] = {}
+    """An update, or a watcher's round, is any number of calls of ``add`` and then ``conclude``."""
 
-    @property
-    def position(self) -> int:
-        windowed = self.windowed
-        return windowed.latest_past if windowed.latest_past > NEVER else windowed.latest
+    def __init__(
+        self, spec: SummarySpec, config: MonitorConfig, waiting: WaitingRows | None = None
+    ) -> None:
+        self.config, self.waiting = config, waiting
+        self.clock, self.drift, self.judge = Clock(), DriftMemory(), Judge(config)
+        self.horizon = NEVER  # Panes before it have expired, so rows before it are late.
+        self.truth_horizon = NEVER  # Predictions before it wait no longer.
+        self.last_arrival = time.time()
+        self.late_share: float | None = None
+        self.files = 0
+        self._changed: set[int] = set()  # Panes, since the last conclusion.
+        self._arrived = self._arrived_late = 0
+        self._total_changed = False
+        self.summary = WindowedSummary(config.layout(spec).empty())
+        self.settle_columns(spec)
+
+    def settle_columns(self, spec: SummarySpec) -> None:
+        """Take the names that the patterns turned out to mean. There are no predictions yet."""
+        layout = self.config.layout(spec)
+        scorer = PeriodScorer(layout, self.config)
+        if not any(map(is_pattern, spec.pred + spec.features)):
+            scorer.baseline  # noqa: B018 - This refuses a baseline that does not fit.
+        self.spec, self.layout, self.scorer = spec, layout, scorer
+        self.restart(replace(self.summary, total=layout.empty(), panes={}))
+
+    def fold(self, late_before: int = NEVER, batch_number: int = 0) -> SplitByTime:
+        spare = limits().panes_to_judge if self.config.thresholds.names else _SPARE_PANES
+        return SplitByTime(self.layout, self.config.windowing, late_before, spare, batch_number)
+
+    def add(self, new: WindowedSummary) -> None:
+        """If this raises, nothing has changed."""
+        self.summary.merge(new, self.horizon)
+        self.clock.pending.merge(new.arrivals)
+        changed = [start for start in new.panes if start >= self.horizon]
+        self._changed.update(changed)
+        self._total_changed = True
+        if self._windows is not None:
+            self._windows.invalidate(changed)
+        late = new.total.scored.excluded.late
+        if rows := new.total.all_rows.rows + late:
+            self.last_arrival = time.time()
+            self._arrived, self._arrived_late = self._arrived + rows, self._arrived_late + late
+
+    def restart(self, summary: WindowedSummary) -> None:
+        """Go on from a summary that was loaded, or added up afresh."""
+        for start, pane in self.summary.panes.items():
+            if start not in summary.panes or summary.panes[start].row_counts != pane.row_counts:
+                self._changed.add(start)
+        self.summary, self._total_changed = summary, True
+        windowed = self.config.windowing is not None
+        self._windows = Windows(self.config, self.scorer, self.drift) if windowed else None
+
+    def conclude(self, expire: bool = True, batches: int | None = None) -> None:
+        """Move time on, judge what has closed or changed, and only then let windows expire."""
+        before, windowing = self.clock.position, self.config.windowing
+        is_ahead = self.clock.pending.future > NEVER
+        if windowing is not None and windowing.time is not None:
+            self.clock.advance(windowing.width)
+        elif batches is not None:
+            self.clock.position = self.clock.settled = batches
+        if self._arrived:
+            self.late_share = self._arrived_late / self._arrived
+        self._judge(before)
+        dropped = self.summary.complete_from > self.horizon and bool(self._arrived)
+        self._changed, self._total_changed = set(), False
+        self._arrived = self._arrived_late = 0
+        if expire:
+            self._expire()
+        self.judge.conclude(self._first_window)
+        if is_ahead:
+            warn("Some times lie over a day in the future. They close and expire no other window.")
+        if dropped and windowing and self.config.thresholds.names:
+            warn(
+                f"The windows before {windowing.shown(self.summary.complete_from)} were not "
+                "judged: there were too many at once. Deliver the rows in smaller parts."
+            )
+
+    def _judge(self, position_before: int) -> None:
+        self.judge_stream()
+        if not set(self.config.thresholds.names) - set(OF_THE_STREAM):
+            return
+        if self._windows is not None:
+            changed = self._due_for_a_verdict(position_before)
+            if changed or self.judge.has_new_rules:
+                self._judge_windows(changed)
+        elif (self._total_changed or self.judge.has_new_rules) and self.summary.total.all_rows.rows:
+            scores = self.scorer.scores(self.summary.total)
+            report = self.scorer.compared(scores, self.scorer.baseline or {})
+            for verdicts in self.scorer.judge(report, scores, None, True).values():
+                self.judge.history.observe(verdicts, wall_clock())
+
+    def _due_for_a_verdict(self, before: int) -> set[int]:
+        """The closed windows that have changed, just closed, or just stopped waiting for truth."""
+        windowing, join, now = self.config.windowing, self.config.join, self.clock.position
+        assert windowing is not None
+        first = self._first_window
+        due = set(windowing.starts(self._changed, first, now))
+        waits = [0]
+        if join and windowing.time and "labelled_share" in self.config.thresholds.names:
+            waits.append(join.within)
+        for wait in waits if now > before else ():
+            after = max(first, before - wait - windowing.width + 1)
+            panes = (start for start in self.summary.panes if start >= after)
+            due.update(windowing.starts(panes, after, now - wait))
+        return due
+
+    def _judge_windows(self, changed: set[int]) -> None:
+        closed = self.review(closed_only=True)
+        self.judge.judge_windows(closed, changed, self.drift.accepted, self._first_window)
+
+    def judge_stream(self) -> None:
+        self.judge.judge_stream({"idle_seconds": self.idle_seconds, "late_share": self.late_share})
+
+    def _expire(self) -> None:
+        windowing, join, settled = self.config.windowing, self.config.join, self.clock.settled
+        self.expire_by_real_time()
+        if windowing is None or self._windows is None or settled == NEVER:
+            return
+        if self.waiting is not None and join is not None and windowing.time:
+            self.waiting.expire(self.clock.position, settled)
+            earliest = (settled - join.within) // windowing.pane * windowing.pane
+            self.truth_horizon = max(self.truth_horizon, earliest)
+        if (horizon := windowing.horizon(settled)) > self.horizon:
+            panes = self.summary.panes
+            self._windows.expire(panes, self._first_window, horizon, self.clock.position)
+            self.horizon = horizon
+            self.summary.drop_before(horizon)
+
+    def expire_by_real_time(self) -> None:
+        if self.waiting is not None and not self.config.is_timed:
+            self.waiting.expire(wall_clock(), wall_clock())
+
+    def accept_drift(self) -> None:
+        """Make the latest closed window the one that later windows are compared with."""
+        if not self.config.follows_drift:
+            raise InputError(
+                "There is drift to accept only with a threshold on size_drift or centroid_shift, "
+                "and without a baseline. To move a baseline, give another."
+            )
+        self.drift.pins = {}
+        least, closed = self.config.min_rows, self.review(closed_only=True)
+        for each in reversed(closed):
+            if max(each.scores.predicted_rows.values()) >= least or least <= 1:
+                self.drift.accepted.append(each.start)
+                self._judge_windows({each.start})
+                break
+        self.judge.forget_drift()
 
     @property
     def idle_seconds(self) -> float:
         return max(time.time() - self.last_arrival, 0.0)
 
-    def add(self, windowed: WindowedSummary) -> None:
-        self.windowed.merge(windowed, self.horizon)
-        if windowed.total.rows or windowed.total.excluded.late:
-            self.last_arrival = time.time()
-        if windowed.latest > windowed.latest_past:
-            warn("Some times lie over a day in the future. They close and expire no other window.")
-        if (windowing := self.config.windowing) is not None:
-            for start in windowing.starts(windowed.panes, self.horizon, 2**63):
-                self._windows.pop(start, None)
+    @property
+    def _first_window(self) -> int:
+        return max(self.horizon, self.summary.complete_from)
 
-    def restart(self, windowed: WindowedSummary) -> None:
-        self.windowed, self._windows = windowed, {}
-
-    def expire(self) -> None:
-        """Let go of the panes that retention no longer covers."""
-        if (windowing := self.config.windowing) is None or self.windowed.latest_past == NEVER:
-            return
-        horizon = windowing.horizon(self.windowed.latest_past)
-        if horizon > self.horizon:
-            self.horizon = horizon
-            self.windowed.panes = {
-                at: pane for at, pane in self.windowed.panes.items() if at >= horizon
-            }
-            self._windows = {at: window for at, window in self._windows.items() if at >= horizon}
-
-    def report(self, details: bool = False) -> Report:
-        total = self.windowed.total
-        report = report_of(total, replace(self._scoring, details=details), self.files)
-        if self.config.baseline is None or not total.rows:
-            return report
-        return replace(
-            report,
-            _results=self._with_signals(report, self._snapshots(total), self._baseline(), ()),
-        )
+    def review(self, closed_only: bool = False) -> list[Reviewed]:
+        if self._windows is None:
+            return []
+        panes, position = self.summary.panes, self.clock.position
+        return self._windows.review(panes, self._first_window, position, closed_only)
 
     def windows(self) -> list[Window]:
         """Oldest first. Those without rows are left out."""
-        starts = self._starts()
-        baseline = self._baseline() if starts else None
-        return [self._window(starts, index, baseline) for index in range(len(starts))]
-
-    def judged(self) -> Report | None:
-        """What thresholds apply to: the latest closed window with enough rows, or all rows."""
-        windowing, least = self.config.windowing, self.config.min_rows
-        if windowing is None:
-            return self.report() if self.windowed.total.rows >= max(least, 1) else None
-        starts = self._starts()
-        for index, start in reversed(list(enumerate(starts))):
-            if start + windowing.width <= self.position and self._is_large(start):
-                return self._window(starts, index, self._baseline())
-        return None
+        return [each.window for each in self.review()]
 
     def alerts(self) -> list[Alert]:
-        thresholds = self.config.thresholds
-        report = self.judged() if thresholds.names else None
-        alerts = thresholds.judge(report, self.idle_seconds)
-        # A first window has nothing to drift from.
-        return [
-            replace(alert, window=report._title) if report and alert.pred else alert
-            for alert in alerts
-            if alert.note != _FIRST_WINDOW.note
-        ]
+        return self.judge.alerts()
 
-    def _starts(self) -> list[int]:
-        windowing = self.config.windowing
-        return (
-            []
-            if windowing is None
-            else windowing.starts(self.windowed.panes, self.horizon, self.position)
+    def alert_history(self, after: int = 0) -> list[AlertRecord]:
+        return self.judge.history.records(after, self.config.windowing)
+
+    def report(self, details: bool = False) -> Report:
+        report = self.scorer.total(self.summary.total, self.files, details)
+        if self.waiting is None:
+            return report
+        return replace(report, unmatched_true=self._unmatched_true)
+
+    @property
+    def _unmatched_true(self) -> int:
+        return self.summary.join_counts["true_rows"] - self.summary.join_counts["pairs"]
+
+    def total_to_save(self) -> Period:
+        """The total, with the rows that are still unmatched counted as ``score`` counts them."""
+        total = self.summary.total
+        if self.waiting is None:
+            return total
+        scored = Summary.merged([total.scored])
+        unmatched = scored.excluded.unmatched_pred + total.all_rows.rows - scored.rows
+        scored.excluded = replace(
+            scored.excluded, unmatched_pred=unmatched, unmatched_true=self._unmatched_true
         )
+        return Period(scored, total.predicted)
 
-    def _baseline(self) -> list[Snapshot] | None:
-        baseline = self.config.baseline
-        return None if baseline is None else signals.baseline_snapshots(baseline, self.spec)
+    def truth_counts(self) -> dict[str, int] | None:
+        if self.waiting is None:
+            return None
+        predictions = self.waiting.unmatched(PRED)
+        if self.config.is_timed:
+            panes = (each for at, each in self.summary.panes.items() if at >= self.truth_horizon)
+            predictions = sum(pane.all_rows.rows - pane.scored.rows for pane in panes)
+        repeated = {n: self.summary.join_counts[n] for n in ("repeated_pred", "repeated_true")}
+        return {
+            "waiting_pred": predictions,
+            "waiting_true": self.waiting.unmatched(TRUE),
+            **repeated,
+        }
 
-    def _snapshots(self, summary: Summary) -> list[Snapshot]:
-        return [Snapshot.of(summary, pred, self.spec.policy) for pred in self.spec.pred]
+    def progress(self) -> dict[str, Any]:
+        """As JSON, what a restart needs beside the summary, the horizon and the pinned windows."""
+        return {
+            "clock": self.clock.to_json(),
+            "drift": self.drift.to_json(),
+            "alerts": self.judge.to_json(),
+            "truth_horizon": self.truth_horizon,
+            "late_share": self.late_share,
+            "changed": sorted(self._changed),
+            "arrived": [self._arrived, self._arrived_late],
+        }
 
-    def _summarized(self, start: int) -> tuple[Report, list[Snapshot]]:
-        """Panes are only ever merged: subtracting one would leave its rounding behind."""
-        assert self.config.windowing is not None
-        if start not in self._windows:
-            panes = sorted(self.windowed.panes)
-            inside = panes[
-                bisect_left(panes, start) : bisect_left(panes, start + self.config.windowing.width)
-            ]
-            summary = Summary.merged((self.windowed.panes[at] for at in inside), self.spec)
-            report = report_of(summary, self._window_scoring)
-            self._windows[start] = report, self._snapshots(summary)
-        return self._windows[start]
-
-    def _window(self, starts: list[int], index: int, baseline: list[Snapshot] | None) -> Window:
-        windowing = self.config.windowing
-        assert windowing is not None
-        start, end = starts[index], starts[index] + windowing.width
-        report, now = self._summarized(start)
-        before = baseline or self._before(starts, index)
-        results = self._with_signals(report, now, before, COUNTS)
-        return Window(
-            results,
-            start=windowing.shown(start),
-            end=windowing.shown(end),
-            closed=end <= self.position,
-        )
-
-    def _is_large(self, start: int) -> bool:
-        scored = max(result.rows for result in self._summarized(start)[0].values())
-        # A window whose every row was dropped is no quiet one, and its scores are undefined.
-        return scored >= self.config.min_rows or self.config.min_rows <= 1
-
-    def _before(self, starts: list[int], index: int) -> list[Snapshot] | None:
-        """The last large window that shares no rows with this one, else the first that does."""
-        assert self.config.windowing is not None
-        apart = bisect_right(starts, starts[index] - self.config.windowing.width)
-        earlier = (starts[at] for at in chain(reversed(range(apart)), range(apart, index)))
-        return next(
-            (self._summarized(start)[1] for start in earlier if self._is_large(start)), None
-        )
-
-    def _with_signals(
-        self,
-        report: Mapping[str, Result],
-        now: list[Snapshot],
-        before: list[Snapshot] | None,
-        counts: Iterable[str],
-    ) -> dict[str, Result]:
-        results = {}
-        for column, (pred, result) in enumerate(report.items()):
-            found = {name: Score(getattr(result, name), rows=result.rows) for name in counts}
-            for name in self._comparisons:
-                compare = getattr(signals, name)
-                found[name] = (
-                    _FIRST_WINDOW if before is None else compare(now[column], before[column])
-                )
-            results[pred] = replace(result, _scores={**result, **found})
-        return results
+    def resume(
+        self, summary: WindowedSummary, progress: Mapping[str, Any], pinned: Iterable[Period]
+    ) -> None:
+        if "clock" not in progress:  # Format 1 went by the latest time, and kept no history.
+            past = progress["latest_past"]
+            self.clock = Clock(past if past > NEVER else progress["latest"], past)
+        else:
+            self.clock = Clock.from_json(progress["clock"])
+            self.drift = DriftMemory.from_json(progress["drift"], pinned)
+            self.judge = Judge(self.config, progress["alerts"])
+            self.truth_horizon, self.late_share = progress["truth_horizon"], progress["late_share"]
+            self._changed = set(progress["changed"])
+            self._arrived, self._arrived_late = progress["arrived"]
+        self.restart(summary)

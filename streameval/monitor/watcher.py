@@ -5,22 +5,28 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from streameval.errors import InputError, some_of, warn
 from streameval.execution.runner import Runner
 from streameval.inputs.files import FileOptions, select_in
 from streameval.limits import limits
-from streameval.monitor.ledger import Ledger
-from streameval.monitor.monitor import selection_for
+from streameval.monitor.clock import NEVER
+from streameval.monitor.config import MonitorConfig
+from streameval.monitor.joined_files import JoinedFiles, side_of
+from streameval.monitor.late_truth import WaitingRows
+from streameval.monitor.ledger import TRUTH_PREFIX, Ledger
+from streameval.monitor.panes import WindowedSummary
 from streameval.monitor.reading import Problem, attempt, diagnosed, summarize_files
-from streameval.monitor.timeline import MonitorConfig, Timeline
-from streameval.monitor.windowed import NEVER, SplitByTime, WindowedSummary
+from streameval.monitor.timeline import Timeline
 from streameval.outputs.saved import spec_to_json
-from streameval.statistics.summary import Summary, SummarySpec
+from streameval.statistics.contingency import PRED
+from streameval.statistics.summary import SummarySpec
 from streameval.storage.listing import list_files
 from streameval.storage.locations import DataFile
+
+_OF_TRUTH = ("true", "true_on", "missing", "na_values")
 
 
 @dataclass
@@ -37,10 +43,11 @@ class Folder:
     options: FileOptions
     on_delete: str | None
     own_paths: Sequence[str]  # What the watcher writes, which may lie among the data.
+    true_paths: Sequence[str] = ()
 
 
 class Watcher:
-    """If a round raises, its last commit stands and this object is spent."""
+    """If a round raises, its last commit stands, and this object must not be used again."""
 
     def __init__(
         self,
@@ -51,41 +58,65 @@ class Watcher:
         runner: Runner,
     ) -> None:
         self._folder, self._ledger, self._runner = folder, ledger, runner
-        self._wanted = selection_for(wanted, config.windowing)
+        self._wanted = config.selection(wanted)
         self._refused: dict[str, tuple[str, float, Problem]] = {}
         self._warned: set[str] = set()
         self._excluded: set[str] = set()
-        self._replacing = False
         self._check_settings(wanted, config)
-        totals = ledger.read_totals()
-        self.timeline = Timeline(wanted if totals is None else totals.total.spec, config)
-        self._settled = totals is not None  # Whether a counted file has fixed what patterns mean.
-        if totals is not None:
-            self.timeline.restart(totals)
-        self.timeline.horizon = ledger.facts.get("horizon", NEVER)
-        self.timeline.last_arrival = ledger.facts.get("last_arrival", time.time())
-        self.timeline.files = ledger.facts.get("files", 0)
+        saved = ledger.progress.get("waiting")
+        waiting = WaitingRows(config.join, ledger.blobs, saved) if config.join else None
+        totals, files = ledger.read_totals(), ledger.facts.get("files", 0)
+        self._settled = bool(files)  # Whether a counted file has fixed what the patterns mean.
+        timeline = Timeline(totals.total.spec if totals and files else wanted, config, waiting)
+        if ledger.progress:
+            timeline.resume(totals or timeline.summary, ledger.progress, ledger.pinned)
+        if not files:
+            timeline.settle_columns(wanted)
+        timeline.horizon, timeline.files = ledger.facts.get("horizon", NEVER), files
+        timeline.last_arrival = ledger.facts.get("last_arrival", time.time())
+        self.timeline = timeline
+        self._joined = waiting and JoinedFiles(
+            timeline, ledger, runner, self._wanted, folder.options
+        )
+        # Of the round under way.
+        self._round = Round()
+        self._problems: dict[str, tuple[DataFile, Problem]] = {}
+        self._is_stale = False  # The totals include rows that must go.
+        self._is_replacing = False  # Files have gone, and the new ones may hold their rows.
 
     def _check_settings(self, wanted: SummarySpec, config: MonitorConfig) -> None:
-        windowing = config.windowing
+        windowing, join = config.windowing, config.join
         self._settings = spec_to_json(wanted) | {
             "time": windowing and windowing.time,
             "window": windowing and f"{windowing.width / 1e6}s",
             "slide": windowing and f"{windowing.slide / 1e6}s",
+            "counts": config.counts,
+            "on": join and list(join.on),
+            "true_on": join and list(join.true_on),
+            "na_values": sorted(self._folder.options.na_values or ()) or None,
         }
-        made_with = self._ledger.facts.get("settings", self._settings)
-        if changed := [name for name, value in self._settings.items() if made_with[name] != value]:
-            before = ", ".join(f"{name} {made_with[name]!r}" for name in changed)
-            now = ", ".join(repr(self._settings[name]) for name in changed)
+        ours, theirs = self._settings, self._ledger.facts.get("settings", self._settings)
+        # While only truth has been counted, the predictions' columns may still be corrected.
+        fixed = (
+            ours | theirs if self._ledger.facts.get("files") or not theirs.get("on") else _OF_TRUTH
+        )
+        if changed := [name for name in fixed if ours.get(name) != theirs.get(name)]:
+            before = ", ".join(f"{name} {theirs.get(name)!r}" for name in changed)
+            now = ", ".join(repr(ours.get(name)) for name in changed)
             raise InputError(
                 f"The state was made with {before}, not {now}. "
                 "Use the same options, or another --state."
             )
 
     def list_files(self) -> list[DataFile]:
-        listing = list_files(
-            self._folder.paths, self._folder.options.storage_options or {}, watching=True
-        )
+        """The truth comes first, so that it is there for predictions that are already old."""
+        self._excluded = set()
+        truth = self._list(self._folder.true_paths, TRUTH_PREFIX) if self._joined else []
+        truth = [replace(file, identity=TRUTH_PREFIX + file.identity) for file in truth]
+        return truth + self._list(self._folder.paths, "")
+
+    def _list(self, paths: Sequence[str], prefix: str) -> list[DataFile]:
+        listing = list_files(paths, self._folder.options.storage_options or {}, watching=True)
         own = {
             spell(path)
             for path in self._folder.own_paths
@@ -95,14 +126,14 @@ class Watcher:
         for message in listing.warnings():
             self._warn_once(message)
         self._warned.update(listing.passed_over)
-        self._excluded = listing.excluded
+        self._excluded.update(prefix + name for name in listing.excluded)
         return [file for file in listing.files if file.name not in own and file.identity not in own]
 
     def count(self, files: Sequence[DataFile]) -> Round:
         """Bring the state up to date with these files, which are all that there are."""
-        ledger, outcome = self._ledger, Round()
+        ledger, self._round, self._problems = self._ledger, Round(), {}
         differing, vanished = _differences(ledger.stamps, files)
-        stale = self._settle_vanished(vanished)
+        self._is_stale = self._is_replacing = self._handle_vanished(vanished)
         new = []
         for file in differing:
             entry = ledger.entries.get(file.identity)
@@ -110,122 +141,146 @@ class Watcher:
                 ledger.mark(file.identity, gone=False)
             if ledger.stamps.get(file.identity) != file.stamp:
                 new.append(file)
-        problems: list[tuple[DataFile, Problem]] = []
-        for group in _groups(self._worth_trying(new, problems)):
-            stale = self._count_group(group, stale, outcome, problems)
-        if stale:
+        while True:
+            for group in _groups(self._worth_trying(new)):
+                self._count_group(group)
+            if not (self._joined and self._is_stale):
+                break
+            if not (new := self._joined.mend({file.identity: file for file in files})):
+                break
+        if self._is_stale:
             self._add_up_again()
-            outcome.changed = True
-        self._explain(problems, outcome)
+        self._explain(list(self._problems.values()), self._round)
         # Only after a whole round, so that a kill or a store's failure makes no rows late.
-        if not outcome.failed:
-            self.timeline.expire()
-            ledger.expire(self.timeline.horizon)
+        self.timeline.conclude(expire=not self._round.failed)
+        ledger.expire(self.timeline.horizon)
         self._commit()
-        return outcome
+        if self._joined:
+            self._joined.warn_of_repeats()
+        return self._round
 
-    def _settle_vanished(self, vanished: list[str]) -> bool:
-        """Returns whether the totals must be added up again."""
+    def mark_reported(self) -> None:
+        """Until this commits, a watcher that is killed will report the round's alerts again."""
+        self.timeline.judge.mark_reported()
+        self._commit()
+
+    def _handle_vanished(self, vanished: list[str]) -> bool:
+        """Returns whether any file's rows have gone."""
+        on_delete, ledger = self._folder.on_delete, self._ledger
         # A part that its table's log has removed is no longer data, whatever --on-delete says.
-        removed = self._excluded.intersection(vanished)
-        vanished = [name for name in vanished if name not in removed]
-        if vanished and self._folder.on_delete is None:
+        forgotten = [name for name in vanished if name in self._excluded or on_delete == "forget"]
+        kept = sorted(set(vanished) - set(forgotten))
+        if kept and on_delete is None:
+            names = [name.removeprefix(TRUTH_PREFIX) for name in kept]
             raise InputError(
-                f"Files that were counted are gone: {some_of(vanished, 3)}. Say what that means: "
+                f"Files that were counted are gone: {some_of(names, 3)}. Say what that means: "
                 "--on-delete keep if old files are cleared away but their rows still count, or "
                 "--on-delete forget if their rows were removed or compacted into other files."
             )
-        for name in vanished:
-            if self._folder.on_delete == "keep":
-                self._ledger.mark(name, gone=True)
-            else:
-                self._ledger.forget(name)
-        for name in removed:
-            self._ledger.forget(name)
-        self._replacing = bool(removed)
-        return bool(removed) or (bool(vanished) and self._folder.on_delete == "forget")
+        for name in kept:
+            ledger.mark(name, gone=True)
+        for name in forgotten:
+            if self._joined:
+                self._joined.remove(name, ledger.entries[name])
+            ledger.forget(name)
+        return bool(forgotten)
 
-    def _worth_trying(
-        self, files: list[DataFile], problems: list[tuple[DataFile, Problem]]
-    ) -> Iterator[DataFile]:
+    def _worth_trying(self, files: list[DataFile]) -> Iterator[DataFile]:
         empty = []
         for file in files:
-            stamp, when, problem = self._refused.get(file.name, ("", 0.0, Problem("")))
+            stamp, when, problem = self._refused.get(file.identity, ("", 0.0, Problem("")))
             lasting = not (problem.unfinished or problem.transient)
             if stamp == file.stamp and lasting and time.time() - when < limits().patience_seconds:
-                problems.append((file, problem))
-            elif not self._settled and isinstance(
-                found := attempt(self._settle_columns, file), Problem
-            ):
-                problems.append((file, diagnosed(file, found)))
-            elif self._settled:
+                self._problems[file.identity] = file, problem
+            elif self._settled or side_of(file.identity) != PRED:
+                yield file
+            elif isinstance(found := attempt(self._settle_columns, file), Problem):
+                self._problems[file.identity] = file, diagnosed(file, found)
+            elif found:
                 yield file
             else:
                 empty.append(file)
         if self._settled:
             yield from empty
 
-    def _settle_columns(self, file: DataFile) -> None:
+    def _settle_columns(self, file: DataFile) -> bool:
         """Expand the patterns by this file, unless it is empty and so may have any columns."""
         format = self._folder.options.format_of(file)
         with file.opened() as stream:
             if format.outline(file, stream, self._wanted).is_empty:
-                return
-        selection = select_in(file, format, self._wanted)
-        old = self.timeline
-        self.timeline = Timeline(SummarySpec.of(selection, old.spec.policy), old.config)
-        self.timeline.last_arrival, self._settled = old.last_arrival, True
+                return False
+        found, timeline = select_in(file, format, self._wanted), self.timeline
+        timeline.settle_columns(replace(timeline.spec, pred=found.pred, features=found.features))
+        self._settled = True
+        return True
 
-    def _count_group(
-        self,
-        files: list[DataFile],
-        stale: bool,
-        outcome: Round,
-        problems: list[tuple[DataFile, Problem]],
-    ) -> bool:
-        timeline, ledger = self.timeline, self._ledger
-        windowing = timeline.config.windowing
-        folds = [SplitByTime(timeline.spec, windowing, self._late_before(file)) for file in files]
-        selection = selection_for(timeline.spec, windowing)
+    def _count_group(self, files: list[DataFile]) -> None:
+        changed: set[int] = set()
+        counted = self._count_joined(files, self._joined) if self._joined else self._count(files)
+        for file, outcome in zip(files, counted, strict=True):
+            if isinstance(outcome, Problem):
+                problem = diagnosed(file, outcome)
+                self._problems[file.identity] = file, problem
+                self._refused[file.identity] = file.stamp, time.time(), problem
+            else:
+                self._problems.pop(file.identity, None)
+                self.timeline.files += side_of(file.identity) == PRED
+                self._round.changed = True
+                changed |= outcome
+        if self._round.changed and not self._is_stale:  # Stale totals wait for the last commit.
+            self._ledger.write_totals(self.timeline.summary, changed)
+            self._commit()
+
+    def _count(self, files: list[DataFile]) -> Iterator[set[int] | Problem]:
+        """For each file, the panes that it has changed."""
+        timeline = self.timeline
+        folds = [timeline.fold(self._late_before(file)) for file in files]
+        selection = timeline.config.selection(timeline.spec)
         summaries = summarize_files(
             self._runner, files, folds, self._wanted, selection, self._folder.options
         )
-        changed: set[int] = set()
         for file, fold, summary in zip(files, folds, summaries, strict=True):
-            problem = (
-                summary if isinstance(summary, Problem) else attempt(self._accept, file, summary)
-            )
-            if isinstance(summary, WindowedSummary) and problem is None:
-                stale |= self._was_counted(file)
-                ledger.count(
-                    file.identity, file.stamp, fold.late_before, summary.saved("share").to_bytes()
-                )
-                changed.update(summary.panes)
-                timeline.files += 1
-                outcome.changed = True
+            if isinstance(summary, Problem):
+                yield summary
             else:
-                problems.append((file, diagnosed(file, problem)))
-                self._refused[file.name] = file.stamp, time.time(), problems[-1][1]
-        if outcome.changed and not stale:  # Stale totals wait for the round's last commit.
-            ledger.write_totals(timeline.windowed, changed)
-            self._commit()
-        return stale
+                yield self._record(file, fold.late_before, summary) or set(summary.panes)
+
+    def _count_joined(
+        self, files: list[DataFile], joined: JoinedFiles
+    ) -> Iterator[set[int] | Problem]:
+        """One file at a time, since each must be matched with all before it."""
+        for file in files:
+            old, late_before = self._ledger.entries.get(file.identity), self._late_before(file)
+            arrival = joined.read(file, late_before, self._is_replacing)
+            if isinstance(arrival, Problem):
+                yield arrival
+            elif problem := self._record(file, late_before, arrival.summary, arrival.number):
+                joined.discard(arrival)
+                yield problem
+            else:
+                yield joined.accept(file, arrival, old) | arrival.summary.panes.keys()
+
+    def _record(
+        self, file: DataFile, late_before: int, summary: WindowedSummary, id: int | None = None
+    ) -> Problem | None:
+        if problem := attempt(self._add_to_timeline, file, summary):
+            return problem
+        self._is_stale |= file.identity in self._ledger.stamps
+        self._ledger.count(file.identity, file.stamp, late_before, summary, id)
+        return None
 
     def _late_before(self, file: DataFile) -> int:
         """Rows that were once in time stay so when their file is rewritten, or compacted."""
-        if self._folder.on_delete == "forget" or self._replacing:
+        if self._folder.on_delete == "forget" or self._is_replacing:
             return NEVER
         entry = self._ledger.entries.get(file.identity)
         return self.timeline.horizon if entry is None or entry.gone else entry.late_before
 
-    def _was_counted(self, file: DataFile) -> bool:
-        return file.identity in self._ledger.stamps
-
-    def _accept(self, file: DataFile, summary: WindowedSummary) -> None:
+    def _add_to_timeline(self, file: DataFile, summary: WindowedSummary) -> None:
         try:
             self.timeline.add(summary)
         except InputError:
-            if not self._was_counted(file):
+            if file.identity not in self._ledger.stamps:
                 raise
             # A rewritten file may conflict only with its old version. Rebuild the totals without
             # that version, and retry, also the files that were refused because of it.
@@ -237,15 +292,18 @@ class Watcher:
 
     def _totals(self, without: int = 0) -> WindowedSummary:
         """A summary cannot be subtracted exactly, so the others are merged afresh."""
-        totals = WindowedSummary(Summary(self.timeline.spec))
+        totals = self.timeline.fold().start()
         for summary in self._ledger.summaries(without):
             totals.merge(summary, self.timeline.horizon)
+        if self._joined:
+            self._joined.add_pairs_to(totals)
         return totals
 
     def _add_up_again(self) -> None:
         self.timeline.restart(self._totals())
         self.timeline.files = self._ledger.count_files()
-        self._ledger.write_totals(self.timeline.windowed, None)
+        self._ledger.write_totals(self.timeline.summary, None)
+        self._round.changed = True
 
     def _explain(self, problems: list[tuple[DataFile, Problem]], outcome: Round) -> None:
         before: dict[str, Any] = self._ledger.facts.get("unfinished", {})
@@ -269,9 +327,7 @@ class Watcher:
                 outcome.skipped[file.name] = problem.reason
                 self._warn_once(f"Skipped {file.name}. {problem.reason}")
         self._refused = {
-            file.name: self._refused[file.name]
-            for file, _ in problems
-            if file.name in self._refused
+            name: self._refused[name] for name in self._refused.keys() & self._problems
         }
         self._ledger.note(unfinished=unfinished)
 
@@ -280,8 +336,12 @@ class Watcher:
         self._ledger.note(
             horizon=timeline.horizon, last_arrival=timeline.last_arrival, files=timeline.files
         )
-        if timeline.files:  # Until then a mistyped column may be corrected.
+        if self._ledger.entries:  # Until then a mistyped column may be corrected.
             self._ledger.note(settings=self._settings)
+        waiting = {"waiting": timeline.waiting and timeline.waiting.to_json()}
+        self._ledger.write_progress(
+            timeline.progress() | waiting, [*timeline.drift.pinned.values()]
+        )
         self._ledger.commit()
 
     def _warn_once(self, message: str) -> None:

@@ -22,7 +22,7 @@ _UNITS = {
     "d|days?": 86400e6,
     "w|weeks?": 604800e6,
 }
-_KEPT_BY_DEFAULT = {True: 1000, False: 100}  # Windows, by whether they are of time.
+_WINDOWS_OF_TIME_KEPT, _WINDOWS_OF_BATCHES_KEPT = 1000, 100  # By default.
 _MOST_PANES = 10_000  # In one window.
 _LONGEST = 50 * 366 * 86400 * 10**6
 
@@ -49,9 +49,8 @@ class Windowing:
         width = read("window", window)
         step = read("slide", slide) if slide is not None else width if timed else 1
         if retention is None or (timed and isinstance(retention, numbers.Integral)):
-            windows = (
-                _KEPT_BY_DEFAULT[timed] if retention is None else _batches("retention", retention)
-            )
+            default = _WINDOWS_OF_TIME_KEPT if timed else _WINDOWS_OF_BATCHES_KEPT
+            windows = default if retention is None else _batches("retention", retention)
             kept = max(width + (windows - 1) * step, 2 * width if retention is None else 0)
         else:
             kept = read("retention", retention)
@@ -77,19 +76,22 @@ class Windowing:
         """The start of the oldest window kept when the stream has reached ``position``."""
         return (position - self.retention - self._phase) // self.slide * self.slide + self._phase
 
-    def starts(self, panes: Iterable[int], horizon: int, position: int) -> list[int]:
-        """The starts of the kept windows that hold any of these panes."""
-        found: set[int] = set()
-        covered = horizon
+    def starts(self, panes: Iterable[int], horizon: int = -(2**63), end: int = 2**63) -> list[int]:
+        """The sorted starts of the windows within these bounds that hold any of the panes."""
+        found: list[int] = []
+        width, slide, phase, covered = self.width, self.slide, self._phase, horizon
         for pane in sorted(panes):
-            first = max(pane - self.width + 1, covered)
-            found.update(range(first + (self._phase - first) % self.slide, pane + 1, self.slide))
+            first = max(pane - width + 1, covered)
+            found += range(first + (phase - first) % slide, min(pane, end - width) + 1, slide)
             covered = max(covered, pane + 1)
-        ahead = math.inf if self.time else position + self.slide
-        return sorted(start for start in found if start + self.width < ahead)
+        return found
 
     def shown(self, position: int) -> datetime | int:
-        return _EPOCH + position * _MICROSECOND if self.time else max(position, 0)
+        return as_datetime(position) if self.time else max(position, 0)
+
+
+def as_datetime(microseconds: int) -> datetime:
+    return _EPOCH + microseconds * _MICROSECOND
 
 
 def _batches(option: str, value: Any) -> int:

@@ -110,7 +110,7 @@ def _across(names: list[str], scores: list[Line], lines: list[Line]) -> Table:
         table.add_column(Text(name + "\xa0"), justify="right", overflow="fold")
     for line in lines:
         cells = (_text(cell, "\n") for cell in line.cells)
-        table.add_row(line.name, line.better, *cells, end_section=line is scores[-1])
+        table.add_row(line.name, line.better, *cells, end_section=[line] == scores[-1:])
     return table
 
 

@@ -75,14 +75,22 @@ class Alert:
         -------
         dict
             Each attribute by its name. ``by`` is there only for a slice.
+
+        Examples
+        --------
+        >>> Alert("kmeans", "rand", 0.5, "under", 0.9).to_dict()["limit"]
+        0.9
         """
         return {name: value for name, value in asdict(self).items() if name != "by" or value}
 
     @property
     def _subject(self) -> str:
         subject = self.score if self.pred is None else f"{self.score} of {self.pred!r}"
-        values = ", ".join(f"{name}={value!r}" for name, value in (self.by or {}).items())
-        return f"{subject} for {values}" if values else subject
+        return f"{subject} for {self._slice}" if self.by else subject
+
+    @property
+    def _slice(self) -> str:
+        return ", ".join(f"{name}={value!r}" for name, value in (self.by or {}).items())
 
     def __str__(self) -> str:
         subject = f"{self._subject} ({self.window})" if self.window else self._subject

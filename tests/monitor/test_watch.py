@@ -9,6 +9,7 @@ import urllib.request
 
 import pytest
 
+import streameval as se
 from streameval.cli.main import run
 from streameval.errors import count_notice
 from streameval.inputs.files import FilePiece
@@ -352,3 +353,28 @@ def test_an_empty_first_part_does_not_decide_the_columns(data, once):
     drop(data, 1)
     done = once()
     assert (done.status, done.json["rows"], done.json["files"]) == (0, 50, 2)
+
+
+def test_a_state_of_labels_alone_merges(cli, data, tmp_path):
+    drop(data, 0)
+    cli(
+        "watch",
+        data,
+        "--state",
+        tmp_path / "s",
+        "--once",
+        "--pred",
+        "p",
+        "--save-state",
+        tmp_path / "a",
+    )
+    monitor = se.Monitor(pred="p")
+    monitor.update({"p": [7, -1]})
+    monitor.save(tmp_path / "b")
+    merge = "merge", tmp_path / "a", tmp_path / "b"
+    result = cli(*merge, "--format", "json").json["results"]["p"]
+    assert (result["rows"], result["n_clusters"], result["scores"]) == (52, 6, {})
+    shown = cli(*merge, "--fail-over", "n_clusters=5", "--html", tmp_path / "page.html")
+    assert (shown.status, "52 rows" in shown.out) == (1, True)
+    assert se.load(tmp_path / "a").report()["p"].n_clusters == 4
+    assert "Give true labels" in cli(*merge, "--metric", "ari").err

@@ -1,0 +1,143 @@
+"""What a monitor or a watcher is to compute, and what to object to."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from streameval.data.batch import Selection
+from streameval.errors import InputError
+from streameval.monitor.periods import Layout
+from streameval.monitor.windowing import Windowing, duration
+from streameval.results.thresholds import UNMATCHED, Thresholds
+from streameval.scores.table import Settings
+from streameval.statistics.summary import Summary, SummarySpec
+
+DRIFT = ("size_drift", "centroid_shift")  # Without a baseline, they compare with another window.
+_UNTIMED_WAIT = "7d"
+
+
+@dataclass(frozen=True)
+class TruthJoin:
+    """How truth that comes apart from the predictions is paired with them."""
+
+    on: tuple[str, ...]
+    true_on: tuple[str, ...]
+    within: int  # Microseconds: of the stream's time, or without a time column of real time.
+
+    @classmethod
+    def parse(
+        cls, on: tuple[str, ...], true_on: tuple[str, ...], within: Any, windowing: Windowing | None
+    ) -> TruthJoin | None:
+        if not on:
+            if true_on or within is not None:
+                raise InputError("true_on and truth_within need on (--on), the key to join by.")
+            return None
+        if true_on and len(true_on) != len(on):
+            raise InputError(
+                f"on names {len(on)} columns and true_on {len(true_on)}. They must pair up."
+            )
+        if within is None and windowing and windowing.time:
+            return cls(on, true_on or on, windowing.retention)
+        wait = duration("truth_within", _UNTIMED_WAIT if within is None else within)
+        return cls(on, true_on or on, wait)
+
+
+@dataclass(frozen=True)
+class MonitorConfig:
+    windowing: Windowing | None
+    metrics: Any
+    settings: Settings
+    thresholds: Thresholds
+    baseline: Summary | None = None
+    min_rows: int = 1
+    counts: str | None = None
+    join: TruthJoin | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.min_rows, int) or self.min_rows < 0:
+            raise InputError(f"min_rows must be a whole number from 0 up, not {self.min_rows!r}.")
+        for name in set(UNMATCHED) & set(self.thresholds.names):
+            raise InputError(
+                f"In a stream, {name} only grows, and includes rows that are still waiting. "
+                "Put a threshold on labelled_share instead."
+            )
+        if (windowing := self.windowing) is None:
+            return
+        if windowing.time and self.join and windowing.retention < self.join.within:
+            # A window must still be there when its truth comes.
+            windowing = replace(windowing, retention=self.join.within + windowing.width)
+            object.__setattr__(self, "windowing", windowing)
+        if self.follows_drift and windowing.retention < 2 * windowing.width:
+            raise InputError(
+                "A threshold on drift needs a baseline, or a retention of two windows."
+            )
+
+    @property
+    def is_timed(self) -> bool:
+        return self.windowing is not None and self.windowing.time is not None
+
+    @property
+    def follows_drift(self) -> bool:
+        """Whether a threshold compares windows with earlier ones."""
+        return self.baseline is None and any(name in DRIFT for name in self.thresholds.names)
+
+    def layout(self, spec: SummarySpec) -> Layout:
+        if self.join is not None and spec.true is None:
+            raise InputError("on (--on) needs true (--true), the name of the labels to join.")
+        if spec.normalize and not spec.features:
+            raise InputError("normalize scales the features, so it needs features (--features).")
+        return Layout(spec, self.join is not None)
+
+    def comparisons(self, spec: SummarySpec) -> list[str]:
+        """The signals that compare with an earlier period."""
+        if self.baseline is None and self.windowing is None:
+            return []
+        if not spec.features or (self.baseline is not None and not self.baseline.moments):
+            return ["size_drift"]
+        return [*DRIFT, *(["baseline_mse"] if self.baseline is not None else [])]
+
+    def selection(self, spec: SummarySpec) -> Selection:
+        """The columns to read with the predictions."""
+        return Selection(
+            spec.pred,
+            spec.true if self.join is None else None,
+            spec.features,
+            keys=self.join.on if self.join else (),
+            by=spec.by,
+            counts=self.counts,
+            extras=(self.windowing.time,) if self.windowing and self.windowing.time else (),
+            normalize=spec.normalize,
+            allow_missing=spec.policy.missing != "error",
+        )
+
+    def truth_selection(self, spec: SummarySpec) -> Selection:
+        assert self.join is not None
+        allow_missing = spec.policy.missing != "error"
+        return Selection(true=spec.true, keys=self.join.true_on, allow_missing=allow_missing)
+
+    def to_json(self) -> dict[str, Any]:
+        """All but the baseline."""
+        return {
+            "windowing": self.windowing and asdict(self.windowing),
+            "metrics": self.metrics,
+            "settings": asdict(self.settings),
+            "thresholds": self.thresholds.limits,
+            "min_rows": self.min_rows,
+            "counts": self.counts,
+            "join": self.join and asdict(self.join),
+        }
+
+    @classmethod
+    def from_json(cls, saved: dict[str, Any], baseline: Summary | None) -> MonitorConfig:
+        join = saved.get("join")
+        return cls(
+            saved["windowing"] and Windowing(**saved["windowing"]),
+            saved["metrics"],
+            Settings(**saved["settings"]),
+            Thresholds(**saved["thresholds"]),
+            baseline,
+            saved["min_rows"],
+            saved.get("counts"),
+            join and TruthJoin(tuple(join["on"]), tuple(join["true_on"]), join["within"]),
+        )

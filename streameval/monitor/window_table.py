@@ -1,0 +1,77 @@
+"""All windows as one table: a DataFrame, or CSV."""
+
+from __future__ import annotations
+
+import csv
+import io
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from streameval.api.report import Report
+from streameval.api.window import Window
+from streameval.outputs.staging import AnyPath, Outputs, StagedFile
+from streameval.render.terminal import inert
+from streameval.results.result import Result
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_PLACE = ("start", "end", "closed", "pred")
+_COUNTS = ("rows", "missing", "dropped_noise", "unmatched")
+
+
+def _lines(
+    windows: Sequence[Window], whole: bool, slices: bool
+) -> Iterator[tuple[Window, Report, str]]:
+    for window in windows:
+        for part in [*([window] if whole else []), *(window._slices.values() if slices else [])]:
+            yield from ((window, part, pred) for pred in part)
+
+
+def _values(result: Result) -> dict[str, Any]:
+    """A stand-in is left empty, since a table has no room for its note."""
+    scores = {name: None if score.stand_in else score.value for name, score in result.items()}
+    return {name: getattr(result, name) for name in _COUNTS} | scores
+
+
+def as_frame(windows: Sequence[Window], by: tuple[str, ...]) -> pd.DataFrame:
+    """With ``by``, the rows are those of the slices."""
+    import pandas as pd
+
+    lines = list(_lines(windows, whole=not by, slices=bool(by)))
+    places = [(window.start, window.end, window.closed, pred) for window, _, pred in lines]
+    # As objects, large integers beside a null are not rounded to floats.
+    keys = pd.DataFrame([part._key or () for _, part, _ in lines], columns=by, dtype=object)
+    values = pd.DataFrame(
+        [_values(part[pred]) for _, part, pred in lines] or dict.fromkeys(_COUNTS, ())
+    )
+    values = values.astype({n: int if n in (*_COUNTS, "n_clusters") else float for n in values})
+    return pd.concat([pd.DataFrame(places, columns=_PLACE), keys, values], axis=1)
+
+
+def as_csv(windows: Sequence[Window]) -> str:
+    """If there are slices, ``slice`` names each, and is empty on the line for all rows."""
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    sliced = any(window._by for window in windows[:1])
+    names = _values(next(iter(windows[0].values()))) if windows else _COUNTS
+    writer.writerow([*_PLACE, *(["slice"] if sliced else []), *names])
+    for window, part, pred in _lines(windows, whole=True, slices=True):
+        times = [
+            at.isoformat() if isinstance(at, datetime) else at for at in (window.start, window.end)
+        ]
+        title = ["" if part is window else part._title] if sliced else []
+        line = [*times, str(window.closed).lower(), pred, *title, *_values(part[pred]).values()]
+        writer.writerow(map(inert, line))
+    return text.getvalue()
+
+
+def stage_windows(outputs: Outputs, path: AnyPath | None) -> StagedFile | None:
+    return None if path is None else outputs.add(StagedFile(path, "table of windows", _is_earlier))
+
+
+def _is_earlier(path: Path) -> bool:
+    with open(path, "rb") as file:
+        return file.read(64).startswith(",".join(_PLACE).encode() + b",")
