@@ -13,18 +13,29 @@ import sys
 from importlib.metadata import version
 from pathlib import Path
 
+from llvmlite import binding
+from numba.core import codegen, config
+
 from benchmarks import data, harness
 
 GROUPS = (
     "labels",
     "inputs",
     "silhouette",
+    "embeddings",
     "intervals",
     "cluster",
     "monitor",
     "details",
     "agreement",
 )
+
+
+def processor():
+    """LLVM's name for it, and the widest instructions that the kernels are compiled for."""
+    known = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+    used = [name for name in ("avx512vnni", "avx512bw", "avx2", "neon") if f"+{name}" in known]
+    return " ".join([platform.machine(), binding.get_host_cpu_name(), *used[:1]])
 
 
 def main():
@@ -39,7 +50,7 @@ def main():
         parser.error(f"no such group: {', '.join(unknown)}")
     data.FOLDER = arguments.data
     packages = ("streameval", "pyarrow", "numba", "dask", "duckdb", "scikit-learn")
-    print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}")
+    print(f"{os.cpu_count()} cores of {processor()}, Python {platform.python_version()}")
     print(", ".join(f"{name} {version(name)}" for name in packages))
     for group in arguments.groups or GROUPS:
         for case in importlib.import_module(f"benchmarks.{group}").CASES:

@@ -1,7 +1,13 @@
 """The main job."""
 
+import json
 import math
+import os
+import subprocess
+import sys
 import tempfile
+import time
+from pathlib import Path
 
 import genieclust
 import numpy as np
@@ -10,7 +16,7 @@ from sklearn import metrics as sk
 
 import streameval as se
 from benchmarks import data
-from benchmarks.harness import agree, ari_from_pairs, command, decode, judge, race, sql
+from benchmarks.harness import agree, ari_from_pairs, command, decode, judge, race, sql, timed
 from streameval import metrics
 
 
@@ -28,18 +34,36 @@ def check_against_cells(result, cells):
     agree(result["mutual_info"], sk.mutual_info_score(None, None, contingency=table))
 
 
+def medians(runners, rounds):
+    """As ``race``, but each runner's median time over alternating rounds."""
+    times, results = {name: [] for name in runners}, {}
+    for _ in range(rounds):
+        for name, function in runners.items():
+            start = time.perf_counter()
+            results[name] = function()
+            times[name].append(time.perf_counter() - start)
+    for name, seconds in times.items():
+        spread = f"from {min(seconds):.3g} to {max(seconds):.3g}"
+        print(f"  {name:<46}{np.median(seconds):>10.4g} s, {spread}", flush=True)
+    return [(np.median(times[name]), results[name]) for name in runners]
+
+
 def _billion(text):
     folder = data.labels(10**9, text)
     coded = {"read_dictionary": ["true", "pred"]} if text else {}
-    (ours, report), (peer, cells), (floor, _) = race(
+    # Decoding goes first, which brings the files into the page cache.
+    floor, _ = timed(
+        "decoding alone", lambda: decode(folder, ["true", "pred"], 1 << 18, **coded), 2
+    )
+    (ours, report), (peer, cells) = medians(
         {
             "streameval, nine scores": lambda: se.evaluate(folder, pred="pred", true="true"),
             "DuckDB GROUP BY": lambda: count_with_duckdb(folder),
-            "decoding alone": lambda: decode(folder, ["true", "pred"], 1 << 18, **coded),
-        }
+        },
+        5,
     )
     check_against_cells(report["pred"], cells)
-    judge(f"DuckDB / streameval, {'text' if text else 'integers'}", peer / ours, at_least=3)
+    judge(f"DuckDB / streameval, {'text' if text else 'integers'}", peer / ours, at_least=4)
     judge("streameval / decoding", ours / floor)
     flags = "--pred", "pred", "--true", "true"
     _, peak, _ = command("whole process, 1e9 rows", folder, *flags)
@@ -58,31 +82,47 @@ def billion_texts():
     _billion(text=True)
 
 
-def compiling():
-    """the first run after installing, against the second"""
-    runs = {
-        "label scores": (data.labels(10**7), "--true", "true"),
-        "feature scores": (data.blobs(10**4, 16, 1), "--features", "x"),
-    }
-    for name, (folder, *flags) in runs.items():
-        with tempfile.TemporaryDirectory() as cache:
-            first, second = (
-                command(
-                    f"{name}, {turn} run",
-                    folder,
-                    "--pred",
-                    "pred",
-                    *flags,
-                    env={"NUMBA_CACHE_DIR": cache},
-                )[0]
-                for turn in ("first", "second")
-            )
-        judge("seconds of compiling", first - second)
+def first_run():
+    """all default scores of 10,000 rows x 16, after installing and later, as whole processes"""
+
+    def make(part, random):
+        true, pred = data.noisy_labels(random, 10**4, 10)
+        points = random.uniform(-10, 10, (10, 16))[true] + random.standard_normal((10**4, 16))
+        return {"true": true, "pred": pred, "x": data.as_lists(points.astype(np.float32))}
+
+    folder = data.dataset("small", 1, make)
+    score = "-m", "streameval", "score", folder, "--pred", "pred", "--true", "true"
+    score += "--features", "x", "--format", "json"
+    with tempfile.TemporaryDirectory() as scratch:
+        caches = []
+
+        def python(*arguments, fresh=False):
+            if fresh:
+                caches.append(Path(scratch, str(len(caches))))
+            # Installing compiles Python's own bytecode. Here an untimed round does.
+            settings = {"NUMBA_CACHE_DIR": str(caches[-1]), "PYTHONDONTWRITEBYTECODE": ""}
+            settings["PYTHONPYCACHEPREFIX"] = str(Path(scratch, "bytecode"))
+            line = [sys.executable, *map(str, arguments)]
+            return subprocess.check_output(line, env=os.environ | settings)
+
+        runners = {
+            "streameval, first run": lambda: python(*score, fresh=True),
+            "streameval, a later run": lambda: python(*score),
+            "importing sklearn.metrics": lambda: python("-c", "import sklearn.metrics"),
+        }
+        for function in runners.values():
+            function()
+        (first, _), (later, report), (peer, _) = medians(runners, 3)
+    value = json.loads(report)["results"]["pred"]["scores"]["silhouette"]["value"]
+    points, pred = data.read_blobs(folder)
+    agree(value, sk.silhouette_score(points.astype(float), pred))
+    judge("first run / importing sklearn.metrics", first / peer, at_most=4)
+    judge("later run / importing sklearn.metrics", later / peer, at_most=1)
 
 
 def adjusted_mutual_info():
-    """1e6 rows in memory, 1,000 clusters"""
-    true, pred = data.noisy_labels(np.random.default_rng(0), 10**6, 1000)
+    """1e6 rows in memory, 1,000 independent random labels a side"""
+    true, pred = np.random.default_rng(0).integers(0, 1000, (2, 10**6))
     (ours, value), (peer, expected) = race(
         {
             "streameval": lambda: metrics.adjusted_mutual_info_score(true, pred),
@@ -90,7 +130,7 @@ def adjusted_mutual_info():
         }
     )
     agree(value, expected)
-    judge("scikit-learn / streameval, AMI", peer / ours, at_least=500)
+    judge("scikit-learn / streameval, AMI", peer / ours, at_least=1000)
 
 
 def adjusted_rand():
@@ -136,4 +176,4 @@ def moments():
     judge("streameval / decoding twice", ours / floor / 2)
 
 
-CASES = billion_integers, billion_texts, compiling, adjusted_mutual_info, adjusted_rand, moments
+CASES = billion_integers, billion_texts, first_run, adjusted_mutual_info, adjusted_rand, moments
