@@ -58,7 +58,7 @@ DISTORTIONS = {
 def labelled_points(draw, distortion, shifted=True):
     """Points, and labels that run from 0 without a gap."""
     random = np.random.default_rng(draw(st.integers(0, 10**6)))
-    rows, width = int(random.integers(4, 400)), random.choice([1, 3, 13, 20, 50, 70])
+    rows, width = int(random.integers(4, 400)), random.choice([1, 3, 13, 20, 40, 90])
     labels = random.zipf(1.2, rows) % random.integers(2, min(rows - 1, 90))
     labels[:2] = 0, 1
     labels = np.unique(labels, return_inverse=True)[1]

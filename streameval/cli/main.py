@@ -1,5 +1,6 @@
 """The ``streameval`` command: its subcommands, and how each kind of ending becomes a status."""
 
+import gc
 import os
 import sys
 import traceback
@@ -79,4 +80,6 @@ def _show_warning(message: Warning | str, *where: Any, **more: Any) -> None:
 
 def main() -> None:
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
+    # Importing and compiling make many lasting objects, and each full collection visits them all.
+    gc.set_threshold(*gc.get_threshold()[:2], 1000)
     sys.exit(run(sys.argv[1:]))

@@ -35,12 +35,12 @@ _CANCELLING = 2.0**-53 / 2e-11
 
 @inline
 def _four_rows(
-    rows: Array, at: tuple[int, int, int, int], panels: Array, start: int, manhattan: bool
+    rows: Array, at: tuple[int, int, int, int], panels: Array, start: int, manhattan: bool | None
 ) -> tuple[Any, Any, Any, Any]:
     """Squared Euclidean, or Manhattan, distances from four rows to one panel."""
     width = rows.shape[1]
     s0 = s1 = s2 = s3 = splat(0.0)
-    if manhattan:
+    if manhattan is not None:
         for j in range(width):
             panel = load(panels, start + j * LANES)
             s0 = s0 + magnitude(panel - splat_at(rows, at[0] * width + j))
@@ -77,12 +77,15 @@ def add_sums_by_differences(
     reference_bounds: Array,
     reference_rows: Array,
     weights: Array | None,
-    manhattan: bool,
+    manhattan: bool | None,
     panels: Array,
     counted: Array,
     sums: Array,
 ) -> None:
-    """``panels`` is room for some references, and ``counted`` for their weights."""
+    """``panels`` is room for some references, and ``counted`` for their weights.
+
+    ``manhattan`` is True or None, so that numba compiles only the distance that is asked for.
+    """
     width = queries.shape[1]
     for cluster in range(query_bounds.size - 1):
         first, stop = query_bounds[cluster], query_bounds[cluster + 1]
@@ -104,7 +107,7 @@ def add_sums_by_differences(
                 t0 = t1 = t2 = t3 = splat(0.0)
                 for member in range(0, size, LANES):
                     s0, s1, s2, s3 = _four_rows(queries, at, panels, member * width, manhattan)
-                    if not manhattan:
+                    if manhattan is None:
                         s0, s1, s2, s3 = root(s0), root(s1), root(s2), root(s3)
                     weight = load(counted, member)
                     t0, t1 = multiply_add(s0, weight, t0), multiply_add(s1, weight, t1)

@@ -7,6 +7,7 @@ chooses where to look: two labels are the same when their keys and all their wor
 import numpy as np
 
 from streameval.kernels.compile import Array, inline, kernel
+from streameval.kernels.counting import value_range
 from streameval.kernels.simd import prefetch
 
 _LOOK_AHEAD = 16
@@ -118,8 +119,25 @@ def group_rows(
 
     An empty ``within`` groups by the label alone. Returns the number of groups.
     """
+    if keys.size and not within.size and not words.size:
+        low, high = value_range(keys)
+        if high - low < keys.size:
+            return _group_by_value(keys, low, np.full(high - low + 1, -1), groups, firsts)
     first_at = np.zeros(max(1 << (4 * keys.size - 1).bit_length(), 16), np.uint32)
     return _group_rows(within, keys, offsets, words, first_at, groups, firsts)
+
+
+@kernel
+def _group_by_value(keys: Array, low: int, group_at: Array, groups: Array, firsts: Array) -> int:
+    """Integers that lie close together need no hashing."""
+    count = 0
+    for row in range(keys.size):
+        slot = np.uint64(keys[row] - low)
+        if group_at[slot] < 0:
+            group_at[slot], firsts[count] = count, row
+            count += 1
+        groups[row] = group_at[slot]
+    return count
 
 
 @kernel

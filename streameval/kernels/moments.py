@@ -2,7 +2,7 @@
 
 A mean is ``anchor + offset``, never added up: the anchor is subtracted first, so the digits that
 far-off rows share cancel exactly. ``squares`` holds a sum and its compensation. ``weights``, where
-given, say how many times each row counts.
+given, say how many times each row counts. The mean of an empty cluster is never read.
 """
 
 import numpy as np
@@ -70,7 +70,11 @@ def add_rows(
         before = counts[cluster]
         count = counts[cluster] = before + weight
         share, rest, square = weight / count, before / count, 0.0
-        if weight > before:  # Step from the heavier side: the shorter step rounds less.
+        if not before:
+            for j in range(anchor.size):
+                anchor[j], offset[j] = _coordinate(rows, row, j, scale)
+        elif weights is not None and weight > before:
+            # Step from the heavier side: the shorter step rounds less.
             for j in range(anchor.size):
                 value, lost = _coordinate(rows, row, j, scale)
                 gap = (value - anchor[j]) + (lost - offset[j])
@@ -110,23 +114,21 @@ def add_clusters(
         cluster = codes[new]
         before = counts[cluster]
         counts[cluster] += new_counts[new]
-        share = new_counts[new] / counts[cluster]
-        square = 0.0
-        for j in range(anchors.shape[1]):
-            if before == 0:
-                anchors[cluster, j], offsets[cluster, j] = new_anchors[new, j], new_offsets[new, j]
-                continue
-            gap = (new_anchors[new, j] - anchors[cluster, j]) + (
-                new_offsets[new, j] - offsets[cluster, j]
-            )
-            if share <= 0.5:
-                offsets[cluster, j] += gap * share
-            else:  # Step from the larger side: the shorter step rounds less.
-                anchors[cluster, j] = new_anchors[new, j]
-                offsets[cluster, j] = new_offsets[new, j] - gap * (before / counts[cluster])
-            square += gap * gap
+        anchor, offset = anchors[cluster], offsets[cluster]
+        new_anchor, new_offset = new_anchors[new], new_offsets[new]
+        share, rest, square = new_counts[new] / counts[cluster], before / counts[cluster], 0.0
+        if not before:
+            for j in range(anchor.size):
+                anchor[j], offset[j] = two_sum(new_anchor[j], new_offset[j])
+        else:
+            for j in range(anchor.size):
+                gap = (new_anchor[j] - anchor[j]) + (new_offset[j] - offset[j])
+                square = add_unordered(square, gap * gap)
+                # Step from the larger side: the shorter step rounds less.
+                from_new = new_anchor[j], new_offset[j] - gap * rest
+                start, step = from_new if share > 0.5 else (anchor[j], offset[j] + gap * share)
+                anchor[j], offset[j] = two_sum(start, step)
         _add_square(squares, cluster, new_squares[new] + square * before * share)
-        _move_anchor(anchors, offsets, cluster)
 
 
 @kernel

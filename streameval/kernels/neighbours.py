@@ -7,22 +7,30 @@ search returns how many distances it had to compute.
 import numpy as np
 
 from streameval.kernels.compile import Array, inline, kernel
+from streameval.kernels.distances import fetch_row
 from streameval.kernels.screen import LARGEST_SQUARE, in_units, next_at_most
 from streameval.kernels.simd import add_unordered, fused
 from streameval.kernels.tiles import least
 
 
 @inline
-def _squared_gap(row: Array, scale: float, anchor: Array, offset: Array) -> float:
-    """From ``row * scale`` to a centroid, whose further coordinate would mark a zero vector."""
-    square = 0.0
-    for j in range(row.size):
-        gap = fused(np.float64(row[j]), scale, -anchor[j]) - offset[j]
-        square = add_unordered(square, gap * gap)
+def _squared_gap(row: Array, scale: float, anchor: Array, offset: Array, reach: float) -> float:
+    """From ``row * scale`` to a centroid, whose further coordinate would mark a zero vector.
+
+    Beyond the squared distance ``reach`` the offset does not matter, and is not fetched.
+    """
+    marker = square = 0.0
     if anchor.size > row.size:
-        gap = ((scale == 0) - anchor[row.size]) - offset[row.size]
-        square += gap * gap
-    return square
+        marker = ((scale == 0) - anchor[row.size]) - offset[row.size]
+    for j in range(row.size):
+        gap = fused(np.float64(row[j]), scale, -anchor[j])
+        square = add_unordered(square, gap * gap)
+    if square <= reach:
+        square = 0.0
+        for j in range(row.size):
+            gap = fused(np.float64(row[j]), scale, -anchor[j]) - offset[j]
+            square = add_unordered(square, gap * gap)
+    return square + marker * marker
 
 
 @kernel
@@ -34,6 +42,7 @@ def mean_squared_distances(
     codes: Array,
     anchors: Array,
     offsets: Array,
+    reach: Array,
     variances: Array,
     own: Array,
     other: Array,
@@ -47,11 +56,14 @@ def mean_squared_distances(
     for row in range(codes.size):
         bounds, code = table[row], codes[row]
         bounds[code] = np.nan
+        fetch_row(anchors, codes, row + 1)
         # The lowest bound is most likely the nearest, and its distance then rules out the rest.
         likeliest = next_at_most(bounds, 0, least(bounds, bounds.size))
         best, winner, cluster, resume = np.inf, code, code, 0
         while cluster < bounds.size:
-            gap = _squared_gap(rows[row], scales[row], anchors[cluster], offsets[cluster])
+            gap = _squared_gap(
+                rows[row], scales[row], anchors[cluster], offsets[cluster], reach[cluster]
+            )
             mean = gap + variances[cluster]
             if cluster == code:
                 own[row], cluster = mean, likeliest

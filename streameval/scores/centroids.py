@@ -56,6 +56,12 @@ class Centroids:
         return np.sqrt(self.variances)
 
     @cached_property
+    def reach(self) -> Array:
+        """The squared distance beyond which leaving out an offset errs by under 1e-13."""
+        with np.errstate(over="ignore"):
+            return np.einsum("ij,ij->i", self.offsets, self.offsets) * 1e26
+
+    @cached_property
     def centroid_screen(self) -> Screen:
         """Bounds the squared distance to each centroid."""
         return Screen(self.anchors, self.offsets)

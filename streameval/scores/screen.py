@@ -26,8 +26,8 @@ from streameval.kernels.tiles import (
     round_up,
 )
 
-_TABLE_VALUES = 1 << 19
-_ROW_VALUES = 1 << 17
+_TABLE_VALUES = 1 << 18
+_ROW_VALUES = 1 << 16
 _FEWEST_ROWS = 12
 _NARROWEST_FOR_BYTES = 12
 _SAMPLE = 256
@@ -104,7 +104,7 @@ class Screen:
         """
         most = max(min(_TABLE_VALUES // self.padded, _ROW_VALUES // self._width), _FEWEST_ROWS)
         # Wide panels leave the cache, and need more rows to repay fetching them.
-        most = max(most, min(self._width // 8, 96, 8 * _TABLE_VALUES // self.padded))
+        most = max(most, min(self._width // 8, 96, 16 * _TABLE_VALUES // self.padded))
         step = round_up(max(min(most, len(rows)), 1), SCREEN_ROWS)
         table, terms = aligned((step, self.padded), np.float32), np.zeros((step, 3), np.float32)
         rooms: dict[bool, _Rounded] = {}

@@ -29,7 +29,7 @@ from streameval.statistics.clustering import Clustering, Membership
 
 _WORK_PER_CALL = 1e10  # About half a second: Ctrl-C and progress wait for a call to end.
 _CACHED_VALUES = 1 << 15  # Of the references in use: 256 kB stays in the second-level cache.
-_NARROWEST_FOR_PRODUCTS = 48
+_NARROWEST_FOR_PRODUCTS = 80
 _ROOT_ROUNDING = 1 - 1e-6
 
 
@@ -108,7 +108,7 @@ class QueryBlock:
         room = max(_CACHED_VALUES // width // LANES, 2) * LANES
         if self.manhattan or width < _NARROWEST_FOR_PRODUCTS:
             work = aligned((room * width,), float), np.zeros(room)
-            add_sums_by_differences(*rows, self.manhattan, *work, sums)  # type: ignore[call-arg]
+            add_sums_by_differences(*rows, self.manhattan or None, *work, sums)  # type: ignore[call-arg]
         else:
             centred = aligned((TILE + room, round_up(width, LANES)), float)
             add_sums_by_products(*rows, centred, aligned((TILE + 3, room), float), sums)  # type: ignore[call-arg]

@@ -41,7 +41,8 @@ def search(
 ) -> Iterator[tuple[slice, Array, MeanSquares]]:
     """Slices of the scaled points, each with the screen's bounds and what float64 made of them."""
     screen = centroids.member_screen
-    moments = frozen(centroids.anchors), frozen(centroids.offsets), centroids.variances
+    means = frozen(centroids.anchors), frozen(centroids.offsets)
+    moments = *means, centroids.reach, centroids.variances
     for block, table in screen.tables(points, scales):
         found = MeanSquares(*np.empty((2, len(table))), np.empty(len(table), np.int64))  # type: ignore[call-arg]
         rows = frozen(points[block]), scales[block], frozen(codes[block])

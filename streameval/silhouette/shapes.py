@@ -21,7 +21,7 @@ from streameval.silhouette.work import is_held
 from streameval.statistics.clustering import Clustering
 
 _FEWEST_GROUPS = 8  # So that several workers can share the eigenvalues.
-_VECTORS = 16
+_MOST_VECTORS = 48
 _GATHERED_PER_FEATURE = 16  # Up to so many rows, merging covariances costs more than the rows do.
 
 
@@ -71,9 +71,13 @@ def shape_groups(clustering: Clustering, stored_rows: int) -> list[ShapeGroup]:
         sizes = np.ceil(sizes * (stored_rows / centroids.rows)).astype(np.int64)
     ranks = np.minimum(sizes, width)
     worthwhile = (centroids.squares > 0) & (ranks <= min(centroids.rows, stored_rows) // 16)
-    wanted, most = round_up(ranks + 1, TILE)[worthwhile], _VECTORS
-    while most and 4 * np.minimum(wanted, most).sum() * width > limits().task_bytes:
+    # The larger a cluster, the more it saves to rule it out: 200 rows get 16 vectors.
+    wanted = np.minimum(round_up(ranks + 1, TILE), round_up(np.sqrt(sizes).astype(int), TILE))
+    wanted = np.maximum(wanted, 2 * TILE)
+    most = _MOST_VECTORS
+    while most and 4 * np.minimum(wanted, most)[worthwhile].sum() * width > limits().task_bytes:
         most -= TILE
+    vectors = np.minimum(wanted, most)
     few = sizes <= min(_GATHERED_PER_FEATURE * width, room // width)
     gathered, summed = np.flatnonzero(worthwhile & few), np.flatnonzero(worthwhile & ~few)
     groups = []
@@ -81,11 +85,13 @@ def shape_groups(clustering: Clustering, stored_rows: int) -> list[ShapeGroup]:
         ends = np.cumsum(sizes[gathered] * width)
         numbers = (ends - 1) // min(-(-ends[-1] // _FEWEST_GROUPS), room)
         for chosen in np.split(gathered, np.flatnonzero(np.diff(numbers)) + 1):
-            groups.append(ShapeGroup(clustering, chosen, most, True, sizes[chosen].sum() * width))
+            groups.append(
+                ShapeGroup(clustering, chosen, vectors, True, sizes[chosen].sum() * width)
+            )
     step = room // width**2
     for start in range(0, len(summed), step) if step else ():
         chosen = summed[start : start + step]
-        groups.append(ShapeGroup(clustering, chosen, most, False, len(chosen) * width**2))
+        groups.append(ShapeGroup(clustering, chosen, vectors, False, len(chosen) * width**2))
     return groups
 
 
@@ -95,7 +101,7 @@ class ShapeGroup:
 
     clustering: Clustering
     chosen: Array
-    most_vectors: int
+    most_vectors: Array  # For each of the labeling's clusters.
     gathers: bool
     values: int  # In the merged state.
 
@@ -120,7 +126,7 @@ class ShapeGroup:
         """From the merged state."""
         centroids = self.clustering.centroids
         if not self.gathers:
-            return [(self.chosen, _of_covariances(state, self.most_vectors))]
+            return [(self.chosen, _of_covariances(state, self.most_vectors[self.chosen]))]
         rows, parts, counts = zip(*state, strict=True)
         features, places = frozen(np.concatenate(rows)), np.concatenate(parts)
         weights = None if counts[0] is None else frozen(np.concatenate(counts))
@@ -134,9 +140,11 @@ class ShapeGroup:
             if wanted is tall:
                 sums = _no_sums(len(chosen), centroids.width)
                 _add_covariances(centroids, chosen, members, sums)
-                found.append((chosen, _of_covariances(sums, self.most_vectors)))
+                found.append((chosen, _of_covariances(sums, self.most_vectors[chosen])))
             else:
-                found.append((chosen, _of_members(centroids, chosen, members, self.most_vectors)))
+                found.append(
+                    (chosen, _of_members(centroids, chosen, members, self.most_vectors[chosen]))
+                )
         return found
 
 
@@ -168,13 +176,13 @@ def _add_covariances(
     add_covariances(*members, *_moments(centroids, chosen), work, *sums.values())  # type: ignore[call-arg]
 
 
-def _room(ranks: Array, width: int, most_vectors: int) -> Shapes:
+def _room(ranks: Array, width: int, most_vectors: Array) -> Shapes:
     counts = np.minimum(round_up(ranks + 1, TILE), most_vectors)
     spans = np.column_stack([np.cumsum(counts) - counts, counts])
     return Shapes(np.empty((len(ranks), 4)), spans, _vectors(int(counts.sum()), width))
 
 
-def _of_covariances(sums: dict[str, Array], most_vectors: int) -> Shapes:
+def _of_covariances(sums: dict[str, Array], most_vectors: Array) -> Shapes:
     count, width = sums["skews"].shape
     shapes = _room(np.full(count, width), width, most_vectors)
     shapes_of_covariances(*map(frozen, sums.values()), _matrices(4, width, width), *shapes)  # type: ignore[call-arg]
@@ -182,7 +190,7 @@ def _of_covariances(sums: dict[str, Array], most_vectors: int) -> Shapes:
 
 
 def _of_members(
-    centroids: Centroids, chosen: Array, members: _Members, most_vectors: int
+    centroids: Centroids, chosen: Array, members: _Members, most_vectors: Array
 ) -> Shapes:
     ranks, width = np.diff(members[1]), centroids.width
     shapes, skews = _room(ranks, width, most_vectors), np.zeros((len(chosen), width))

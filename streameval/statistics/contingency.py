@@ -147,7 +147,8 @@ class ContingencyTable:
             coded = self._coded()
             self._pairs = None if dense else Vocabulary()
             # Spare room keeps labels that arrive one by one from costing a copy each.
-            shape = (height + height // 4, width + width // 8) if dense else (0,)
+            spare = (height // 4, width // 8) if self._counts.size else (0, 0)
+            shape = (height + spare[0], width + spare[1]) if dense else (0,)
             self._counts = np.zeros(shape, np.int64)
             self._add_coded(*coded)
 

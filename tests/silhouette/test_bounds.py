@@ -114,10 +114,10 @@ def test_a_shape_bounds_its_covariance_closely(rows, width, random, small_pieces
         first, count = shapes.spans[cluster]
         skew, *directions = shapes.vectors[first : first + count, :width].astype(float)
         top, rest, skew_length, spread = shapes.bounds[cluster]
-        spectrum = np.r_[np.linalg.eigvalsh(covariance)[::-1], np.zeros(16)]
+        spectrum = np.r_[np.linalg.eigvalsh(covariance)[::-1], np.zeros(48)]
         left = np.linalg.eigvalsh(covariance - np.transpose(directions) @ directions)[-1]
         assert spectrum[0] <= top <= 1.4 * spectrum[0]
-        assert left <= rest + 1e-6 <= 2 * spectrum[15] + 1e-5
+        assert left <= rest + 1e-6 <= 2 * spectrum[count - 1] + 1e-5
         np.testing.assert_allclose(skew, lengths @ z / rows, atol=1e-6)
         assert np.linalg.norm(lengths @ z / rows) <= skew_length
         assert lengths.var() <= spread == close(lengths.var(), 1e-5)

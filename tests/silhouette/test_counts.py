@@ -23,7 +23,7 @@ def silhouette(data, **options):
     return report["p"]["silhouette"]
 
 
-@pytest.mark.parametrize("width", [3, 50])
+@pytest.mark.parametrize("width", [3, 90])
 @pytest.mark.parametrize("distance", DISTANCES)
 def test_the_scores_are_those_of_the_repeated_rows(distance, width, random, small_pieces):
     data = grouped(random, 400, width)
