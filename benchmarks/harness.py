@@ -44,9 +44,17 @@ def timed(name, function, repeats=3):
     return race({name: function}, repeats)[0]
 
 
-def command(name, *arguments, env=None):
-    """Run `streameval score` in a new process: its seconds, peak megabytes and report."""
-    line = [sys.executable, "-m", "streameval", "score", *map(str, arguments), "--format", "json"]
+def command(name, *arguments, env=None, subcommand="score"):
+    """Run a command of streameval in a new process: its seconds, peak megabytes and report."""
+    line = [
+        sys.executable,
+        "-m",
+        "streameval",
+        subcommand,
+        *map(str, arguments),
+        "--format",
+        "json",
+    ]
     start = time.perf_counter()
     done = subprocess.run(
         [sys.executable, "-c", _LAUNCHER, *line],
