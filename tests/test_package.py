@@ -51,7 +51,7 @@ def test_imports_run_one_way():
 
 # These classes, with their methods, and functions do not have their full docstrings yet.
 NOT_YET_DOCUMENTED = {
-    *("State", "load", "Contingency", "Moments", "diff"),
+    "diff",
 }
 
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
+from streameval.api.centroids import with_centroids
 from streameval.api.report import report_of
 from streameval.data.batch import Batch, Selection
 from streameval.data.checking import check
@@ -27,23 +28,32 @@ from streameval.outputs.saved import Saved
 from streameval.results.scoring import Scoring
 from streameval.scores.score import Score
 from streameval.scores.table import Settings
+from streameval.statistics.contingency import PRED, TRUE
 from streameval.statistics.policy import Policy
 from streameval.statistics.summary import Summary, SummarySpec
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 class Accumulator:
     """What ``Contingency``, ``Moments`` and a loaded ``State`` share."""
 
     _holds: ClassVar[str]
+    _columns: list[str] | None = None  # The names of the features, if they came in a frame.
 
     def __init__(self, summary: Summary) -> None:
         self._summary = summary
 
     @classmethod
-    def _of(cls, summary: Summary) -> Self:
+    def _of(cls, summary: Summary, columns: list[str] | None = None) -> Self:
         restored = cls.__new__(cls)
-        Accumulator.__init__(restored, summary)
+        restored._summary, restored._columns = summary, columns
         return restored
+
+    @classmethod
+    def _restored(cls, saved: Saved) -> Self:
+        return cls._of(saved.summaries[0], saved.details.get("columns"))
 
     @property
     def rows(self) -> int:
@@ -54,9 +64,7 @@ class Accumulator:
         return f"<{type(self).__name__} of {self.rows:,} rows>"
 
     def __add__(self, other: Self) -> Self:
-        if type(other) is not type(self):
-            return NotImplemented
-        return self._of(Summary.merged([self._summary, other._summary]))
+        return self.__copy__().__iadd__(other)
 
     def __radd__(self, other: int) -> Self:
         """``sum()`` starts from 0."""
@@ -65,22 +73,49 @@ class Accumulator:
     def __iadd__(self, other: Self) -> Self:
         if type(other) is not type(self):
             return NotImplemented
-        self._summary.merge(other._summary)
+        summary = other._summary
+        if self._columns and other._columns:
+            summary = with_features_as(summary, other._columns, self._columns)
+        self._summary.merge(summary)
+        self._columns = self._columns or other._columns
         return self
 
     def __copy__(self) -> Self:
-        return self._of(Summary.merged([self._summary]))
+        return self._of(Summary.merged([self._summary]), self._columns)
 
     def __reduce__(self) -> tuple[object, ...]:
         # The saved format outlives changes to the classes inside.
         return _unpickle, (type(self), self._saved().to_bytes())
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the state atomically, for ``streameval.load`` and ``streameval merge``."""
+        """Write the state atomically, for ``streameval.load`` and ``streameval merge``.
+
+        Parameters
+        ----------
+        path : str or path
+            A new file, or an earlier state to replace.
+
+        Raises
+        ------
+        InputError
+            If another kind of file is at the path.
+
+        Examples
+        --------
+        >>> import tempfile, streameval as se
+        >>> table = se.Contingency()
+        >>> table.update(["a", "b"], [0, 1])
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     table.save(f"{folder}/monday.state")
+        ...     se.load(f"{folder}/monday.state")
+        <Contingency of 2 rows>
+        """
         self._saved().write(path)
 
     def _saved(self) -> Saved:
-        return Saved(self._holds, [self._summary])
+        return Saved(
+            self._holds, [self._summary], {"columns": self._columns} if self._columns else {}
+        )
 
     def _scores(self, metrics: str | Iterable[str] | None, settings: Settings) -> dict[str, Score]:
         scoring = Scoring.one_pass(self._summary.spec, metrics, settings)
@@ -109,15 +144,46 @@ class Accumulator:
 
 
 def _unpickle(kind: type[Accumulator], content: bytes) -> Accumulator:
-    return kind._of(Saved.from_bytes(content, "The pickle").summaries[0])
+    return kind._restored(Saved.from_bytes(content, "The pickle"))
+
+
+def with_features_as(summary: Summary, names: Sequence[str], wanted: Sequence[str]) -> Summary:
+    """The summary, whose features have these names, with them in the ``wanted`` order."""
+    if list(names) == list(wanted):
+        return summary
+    if sorted(names) != sorted(wanted):
+        raise InputError(f"One has the columns {some_of(wanted)}, and the other {some_of(names)}.")
+    if any(moments.width not in (0, len(names)) for moments in summary.moments.values()):
+        raise InputError(
+            f"One has its columns in the order {some_of(wanted)}, and the other {some_of(names)}. "
+            "Columns that hold lists must come in one order."
+        )
+    places = {name: place for place, name in enumerate(names)}
+    return summary.reordered([places[name] for name in wanted])
 
 
 class Contingency(Accumulator):
     """The contingency table of true and predicted labels, built a chunk at a time.
 
-    Tables merge with ``+`` and ``sum``, in any order, to the same scores bit for bit. The options
-    are those of ``streameval.evaluate``.
+    Tables merge with ``+`` and ``sum``, in any order, to the same scores bit for bit. They pickle,
+    so they can be built on other machines.
 
+    Parameters
+    ----------
+    missing : {"error", "drop", "singletons"}, default "error"
+        What to do with rows that lack a label.
+    noise, true_noise : {"cluster", "drop", "singletons"}, default "cluster"
+        What to do with noise among the predicted and the true labels.
+    noise_label : default -1
+        The label that marks noise.
+
+    Raises
+    ------
+    InputError
+        If an option is not one of its choices, or when tables with different options are merged.
+
+    Examples
+    --------
     >>> table = Contingency()
     >>> table.update(["a", "a"], [0, 0])
     >>> table.update(["b", "b"], [1, 2])
@@ -139,7 +205,27 @@ class Contingency(Accumulator):
         super().__init__(Summary(SummarySpec(("pred",), "true", (), policy)))
 
     def update(self, true: Any, pred: Any, *, counts: Any = None) -> None:
-        """Add rows, each ``counts`` times if given. If it raises, the table is unchanged."""
+        """Add rows.
+
+        Parameters
+        ----------
+        true, pred : array-like
+            One label for each row: integers, text, bytes or booleans.
+        counts : array-like, optional
+            How many rows each one stands for: whole numbers from 0 up.
+
+        Raises
+        ------
+        InputError
+            If the lengths differ, or a label or a count is unfit. The table is then unchanged.
+
+        Examples
+        --------
+        >>> table = Contingency()
+        >>> table.update(["a", "b"], [0, 1], counts=[3, 2])
+        >>> table.rows
+        5
+        """
         spec = self._summary.spec
         selection = Selection(("pred",), "true", allow_missing=spec.policy.missing != "error")
         batches = self._checked({"true": true, "pred": pred}, selection)
@@ -160,13 +246,95 @@ class Contingency(Accumulator):
         average_method: str = "arithmetic",
         beta: float = 1.0,
     ) -> dict[str, Score]:
-        """The nine label scores, or those named, of the rows so far; ``None`` if there are none."""
+        """The label scores of the rows so far.
+
+        Parameters
+        ----------
+        metrics : str or list of str, optional
+            The names of scores, or ``"all"``. By default, the nine that scikit-learn has.
+        average_method : {"arithmetic", "min", "geometric", "max"}, default "arithmetic"
+            How NMI and AMI average the two entropies.
+        beta : float, default 1.0
+            The V-measure's weight on completeness.
+
+        Returns
+        -------
+        dict of str to Score
+            Without rows, each value is ``None``.
+
+        Raises
+        ------
+        InputError
+            If a score is unknown, or needs features.
+
+        Examples
+        --------
+        >>> table = Contingency()
+        >>> table.update(["a", "a", "b", "b"], [0, 0, 0, 1])
+        >>> table.scores("purity")["purity"].value
+        0.75
+        """
         return self._scores(metrics, Settings(average_method, beta))
+
+    def to_pandas(self) -> pd.DataFrame:
+        """The occupied cells, as they were given: before any rule for noise or missing labels.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The columns ``true``, ``pred`` and ``count``, with the largest cells first. The table
+            itself may be too sparse to hold, so ``pivot`` gives it only if you ask.
+
+        Examples
+        --------
+        >>> table = Contingency()
+        >>> table.update(["a", "a", "b"], [0, 0, 1])
+        >>> table.to_pandas()
+          true  pred  count
+        0    a     0      2
+        1    b     1      1
+        >>> table.to_pandas().pivot(index="true", columns="pred", values="count").shape
+        (2, 2)
+        """
+        import pandas as pd
+
+        cells = self._summary.table("pred").cells()
+        order = np.lexsort([cells.labels[PRED].keys, cells.labels[TRUE].keys, -cells.weights])
+        columns = {
+            # As objects, labels of several types stay apart, and no large integer is rounded.
+            name: pd.Series(labels.to_list(), dtype=object)
+            if len(labels.words)
+            else labels.keys.view(np.uint64 if labels.unsigned else np.int64)
+            for name, labels in cells.take(order).labels.items()
+        }
+        return pd.DataFrame(columns | {"count": cells.weights[order]})
 
 
 class Moments(Accumulator):
     """Each cluster's count, mean and sum of squares, built a chunk at a time.
 
+    Moments merge with ``+`` and ``sum``, and pickle. If both came from frames, their columns are
+    matched by name.
+
+    Parameters
+    ----------
+    missing : {"error", "drop", "singletons"}, default "error"
+        What to do with rows that lack a label or a feature.
+    noise : {"cluster", "drop", "singletons"}, default "cluster"
+        What to do with noise among the labels.
+    noise_label : default -1
+        The label that marks noise.
+    centroids : array, dict or path, optional
+        The model's centroids: a row for each of the labels 0, 1, 2..., a dict by label, or a file.
+        With them there is also ``davies_bouldin``, between guaranteed bounds.
+
+    Raises
+    ------
+    InputError
+        If an option is unfit, or when moments with different options or columns are merged.
+
+    Examples
+    --------
     >>> moments = Moments()
     >>> moments.update([[0], [1], [10], [11]], [0, 0, 1, 1])
     >>> moments.scores()["calinski_harabasz"].value
@@ -174,18 +342,41 @@ class Moments(Accumulator):
     """
 
     _holds = "moments"
-    _columns: list[str] | None = None
 
     def __init__(
-        self, *, missing: str = "error", noise: str = "cluster", noise_label: Any = -1
+        self,
+        *,
+        missing: str = "error",
+        noise: str = "cluster",
+        noise_label: Any = -1,
+        centroids: Any = None,
     ) -> None:
-        policy = Policy(missing, noise, noise_label=noise_label)
-        super().__init__(Summary(SummarySpec(("pred",), None, ("X",), policy)))
+        spec = SummarySpec(("pred",), None, ("X",), Policy(missing, noise, noise_label=noise_label))
+        super().__init__(Summary(with_centroids(spec, centroids)))
 
     def update(self, X: Any, labels: Any) -> None:
-        """Add rows of features with their labels. If it raises, the moments are unchanged.
+        """Add rows of features, with their labels.
 
-        A frame's columns are matched by name with those of the first frame given to this object.
+        Parameters
+        ----------
+        X : array-like or DataFrame
+            A row of features for each label. A frame's columns are matched by name with those of
+            the first frame.
+        labels : array-like
+            Each row's cluster.
+
+        Raises
+        ------
+        InputError
+            If the lengths, the width or the columns differ, or a value is unfit. The moments are
+            then unchanged.
+
+        Examples
+        --------
+        >>> moments = Moments()
+        >>> moments.update([[0.0, 1.0], [2.0, 3.0]], ["a", "b"])
+        >>> moments.rows
+        2
         """
         features, names = {"X": X}, self._columns
         if is_table(X):
@@ -201,7 +392,32 @@ class Moments(Accumulator):
         self._columns = names
 
     def scores(self, metrics: str | Iterable[str] | None = None) -> dict[str, Score]:
-        """Calinski-Harabasz and the RMS Davies-Bouldin, or the one-pass feature scores named."""
+        """The feature scores of the rows so far.
+
+        Parameters
+        ----------
+        metrics : str or list of str, optional
+            The names of scores, or ``"all"``. By default Calinski-Harabasz, the root-mean-square
+            Davies-Bouldin and, with ``centroids``, the usual one.
+
+        Returns
+        -------
+        dict of str to Score
+            A score that is undefined has the value ``None``, and a note.
+
+        Raises
+        ------
+        InputError
+            If a score is unknown, or needs true labels or a second read.
+
+        Examples
+        --------
+        >>> moments = Moments(centroids=[[1], [11]])
+        >>> moments.update([[0], [2], [10], [12]], [0, 0, 1, 1])
+        >>> score = moments.scores()["davies_bouldin"]
+        >>> score.value, score.exact
+        (0.2, True)
+        """
         return self._scores(metrics, Settings())
 
 

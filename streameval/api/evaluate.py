@@ -21,6 +21,7 @@ def evaluate(
     by: Any = None,
     counts: Any = None,
     normalize: bool = False,
+    centroids: Any = None,
     distance: str = "euclidean",
     silhouette: str = "auto",
     tolerance: float = 0.005,
@@ -82,6 +83,9 @@ def evaluate(
         How many rows each row stands for: whole numbers from 0 up.
     normalize : bool, default False
         Scale each row of features to unit length, for every feature score.
+    centroids : array, dict or path, optional
+        The model's centroids: a row for each of the labels 0, 1, 2..., a dict by label, or a file.
+        With them ``davies_bouldin`` needs no second read, and has guaranteed bounds.
     distance : {"euclidean", "sqeuclidean", "cosine", "manhattan"}, default "euclidean"
         The silhouette's distance. The other feature scores are always Euclidean.
     silhouette : {"auto", "exact", "sampled"}, default "auto"

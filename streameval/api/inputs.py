@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from enum import Enum
 from typing import Any
 
+from streameval.api.centroids import with_centroids
 from streameval.api.options import Options
 from streameval.data.batch import Selection
 from streameval.data.raw import is_from
@@ -84,7 +85,7 @@ def open_inputs(data: Any, pred: Any, true: Any, features: Any, options: Options
         spec = replace(spec, true=true, true_alias=next(iter(side.columns.values())))
     elif joins.true_sample and spec.true is None:
         raise InputError("true_sample needs true labels (true, --true).")
-    return Inputs(source, sides, spec)
+    return Inputs(source, sides, with_centroids(spec, options.rows.centroids, options.files))
 
 
 def _pairs_by_key(options: Options) -> bool:

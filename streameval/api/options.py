@@ -92,11 +92,12 @@ class JoinOptions:
 
 @dataclass(frozen=True)
 class RowOptions:
-    """How the rows are grouped, weighted and scaled."""
+    """How the rows are grouped, weighted, scaled and measured."""
 
     by: Any = None  # Names of columns or, to `evaluate`, arrays.
     counts: Any = None
     normalize: bool = False
+    centroids: Any = None
 
 
 @dataclass(frozen=True)

@@ -63,7 +63,12 @@ def run_evaluation(
 
 def _choose_scoring(metrics: Any, inputs: Inputs, options: Options) -> Scoring:
     features = bool(inputs.spec.features)
-    definitions = choose_scores(metrics, truth=inputs.spec.true is not None, features=features)
+    definitions = choose_scores(
+        metrics,
+        truth=inputs.spec.true is not None,
+        features=features,
+        centroids=bool(inputs.spec.centroids),
+    )
     if options.outputs.per_row is not None:
         if not features:
             raise InputError(

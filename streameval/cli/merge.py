@@ -31,7 +31,7 @@ def merge(
     from streameval.api.report import report_of
     from streameval.monitor.loading import merge_files
     from streameval.monitor.period_scores import scoring_for
-    from streameval.outputs.saved import Saved, stage_state
+    from streameval.outputs.saved import stage_state
     from streameval.outputs.staging import Outputs
     from streameval.render.page_file import stage_page
     from streameval.results.thresholds import Thresholds
@@ -42,10 +42,11 @@ def merge(
     with Outputs() as outputs:
         # --save-state may name one of the states, to keep a running total. It loses no row.
         page, state = stage_page(outputs, html), stage_state(outputs, save_state)
-        summary, holds = merge_files(paths)
+        merged = merge_files(paths)
+        (summary,) = merged.summaries
         asked = thresholds.with_their_scores(metrics)
         scoring = scoring_for(summary.spec, asked, settings, details=html is not None)
         if state is not None:
-            state.write(Saved(holds, [summary]).to_bytes())
+            state.write(merged.to_bytes())
         report = report_of(summary, scoring, len(paths))
         return conclude(report, format, thresholds, page, min_rows=min_rows)

@@ -116,6 +116,9 @@ rows = _together(
     by,
     click.option("--counts", metavar="COL", help="How many rows each row stands for."),
     click.option("--normalize", is_flag=True, help="Scale each row of features to unit length."),
+    click.option(
+        "--centroids", metavar="FILE", help="The model's centroids, for Davies-Bouldin in one pass."
+    ),
 )
 min_rows = click.option(
     "--min-rows",

@@ -12,6 +12,7 @@ from typing import Any
 from rich.console import Console
 from rich.live import Live
 
+from streameval.api.centroids import with_centroids
 from streameval.api.options import from_keywords
 from streameval.api.report import Report
 from streameval.cli.options import client_at
@@ -102,7 +103,8 @@ def _list_after(pause: float, watcher: Watcher) -> list[Any]:
 
 def _stage(outputs: Outputs, flags: dict[str, Any]) -> list[StagedFile | None]:
     """The files for ``--save-state``, ``--html`` and ``--windows``."""
-    outputs.protect(filter(None, [flags["baseline"], *flags["paths"], *(flags["true_data"] or ())]))
+    inputs = flags["baseline"], flags["centroids"], *flags["paths"], *(flags["true_data"] or ())
+    outputs.protect(filter(None, inputs))
     return [
         stage_state(outputs, flags["save_state"]),
         stage_page(outputs, flags["html"]),
@@ -131,6 +133,8 @@ def _understand(flags: dict[str, Any]) -> tuple[SummarySpec, MonitorConfig, Fold
     )
     policy = from_keywords(Policy, flags | {"noise_label": untyped_label(flags["noise_label"])})
     spec = SummarySpec(pred, flags["true"], features, policy, by, flags["normalize"])
+    options = from_keywords(FileOptions, flags)
+    spec = with_centroids(spec, flags["centroids"], options)
     windowing = Windowing.parse(flags["time"], flags["window"], flags["slide"], flags["retention"])
     config = MonitorConfig(
         windowing,
@@ -148,8 +152,8 @@ def _understand(flags: dict[str, Any]) -> tuple[SummarySpec, MonitorConfig, Fold
         for file in filter(None, _stage(outputs, flags)):
             if str(file.target) in map(os.path.realpath, ledger_paths):
                 raise InputError(f"{file.name} is part of --state. Write to another path.")
-    written = [flags[name] for name in ("html", "save_state", "windows", "baseline") if flags[name]]
-    options = from_keywords(FileOptions, flags)
+    others = ("html", "save_state", "windows", "baseline", "centroids")
+    written = [flags[name] for name in others if flags[name]]
     truth = flags["true_data"] or ()
     return (
         spec,

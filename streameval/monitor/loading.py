@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from streameval.api.accumulators import Accumulator, Contingency, Moments
@@ -13,11 +14,22 @@ from streameval.monitor.monitor import Monitor, total_in
 from streameval.monitor.period_scores import scoring_for
 from streameval.outputs.saved import Saved
 from streameval.scores.table import Settings
-from streameval.statistics.summary import Summary
 
 
 class State(Accumulator):
-    """What a run saved with ``save_state``. States of the same columns merge with ``+``."""
+    """The summary that a run, a merge or a watcher saved, as ``streameval.load`` returns it.
+
+    States of the same columns and options merge with ``+`` and ``sum``.
+
+    Examples
+    --------
+    >>> import tempfile, streameval as se
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     report = se.evaluate(pred=[0, 0, 1], true=[0, 0, 1], save_state=f"{folder}/run.state")
+    ...     state = se.load(f"{folder}/run.state")
+    >>> state + state
+    <State of 6 rows>
+    """
 
     _holds = "state"
 
@@ -29,26 +41,78 @@ class State(Accumulator):
         average_method: str = "arithmetic",
         beta: float = 1.0,
     ) -> Report:
-        """The one-pass scores, or those named."""
+        """Score the rows behind this state.
+
+        Parameters
+        ----------
+        metrics : str or list of str, optional
+            The names of scores, or ``"all"``. By default, the main ones that a single read gives.
+        details : bool, default False
+            Also list the clusters, for ``Result.per_cluster``, ``merges`` and ``splits``.
+        average_method : {"arithmetic", "min", "geometric", "max"}, default "arithmetic"
+            How NMI and AMI average the two entropies.
+        beta : float, default 1.0
+            The V-measure's weight on completeness.
+
+        Returns
+        -------
+        Report
+            With slices, if the state has them. Of labels alone it has the counts, and no scores.
+
+        Raises
+        ------
+        InputError
+            If a score is unknown, or needs what the state lacks.
+
+        Examples
+        --------
+        >>> import tempfile, streameval as se
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     _ = se.evaluate(pred=[0, 0, 0], true=[0, 0, 1], save_state=f"{folder}/run.state")
+        ...     state = se.load(f"{folder}/run.state")
+        >>> state.report("pair_recall")["pred"]["pair_recall"].value
+        1.0
+        """
         settings = Settings(average_method, beta)
         scoring = scoring_for(self._summary.spec, metrics, settings, details)
         return report_of(self._summary, scoring)
 
 
 def load(path: str | os.PathLike[str]) -> Any:
-    """The ``Contingency``, ``Moments``, ``Monitor`` or ``State`` that was saved at ``path``.
+    """Open a saved state, from this release or any earlier one.
 
-    Raises ``InputError``, naming the file, if it is damaged or from a newer release.
+    Parameters
+    ----------
+    path : str or path
+        A file written by ``save``, ``save_state`` or ``--save-state``.
+
+    Returns
+    -------
+    Contingency, Moments, Monitor or State
+        Whichever was saved. The first three go on from where they were.
+
+    Raises
+    ------
+    InputError
+        If the file cannot be read, is damaged, or is from a newer release. The message names it.
+
+    Examples
+    --------
+    >>> import tempfile, streameval as se
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     se.Moments().save(f"{folder}/empty.state")
+    ...     se.load(f"{folder}/empty.state")
+    <Moments of 0 rows>
     """
     saved = Saved.read(path)
     if saved.holds == "monitor":
         return Monitor._restored(saved)
     kinds: list[type[Accumulator]] = [Contingency, Moments, State]
-    return next(kind for kind in kinds if kind._holds == saved.holds)._of(saved.summaries[0])
+    return next(kind for kind in kinds if kind._holds == saved.holds)._restored(saved)
 
 
-def merge_files(paths: Sequence[str]) -> tuple[Summary, str]:
-    """The union of saved states, and what a file of it holds."""
+def merge_files(paths: Sequence[str]) -> Saved:
+    """The union of saved states."""
     seen: set[tuple[int, int]] = set()
     total, holds = None, set()
     for path in paths:
@@ -58,11 +122,14 @@ def merge_files(paths: Sequence[str]) -> tuple[Summary, str]:
             raise InputError(f"{path} is given twice, and its rows would count twice.")
         seen.add((status.st_dev, status.st_ino))
         holds.add(saved.holds)
-        summary = total_in(saved)
-        total = total or Summary(summary.spec)
+        state = State._of(total_in(saved), saved.details.get("columns"))
+        if total is None:
+            total = state
+            continue
         try:
-            total.merge(summary)
+            total += state
         except InputError as error:
             raise InputError(f"Cannot merge {path} with {paths[0]}. {error}") from None
     assert total is not None
-    return total, holds.pop() if holds in ({"contingency"}, {"moments"}) else "state"
+    kind = holds.pop() if holds in ({"contingency"}, {"moments"}) else "state"
+    return replace(total._saved(), holds=kind)

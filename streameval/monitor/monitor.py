@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from streameval.api.accumulators import Accumulator
+from streameval.api.centroids import with_centroids
 from streameval.api.report import Report
 from streameval.api.window import Window
 from streameval.data.batch import Batch, Selection
@@ -79,6 +80,10 @@ class Monitor:
         A column that says how many rows each one stands for.
     normalize : bool, default False
         Scale each row of features to unit length.
+    centroids : array, dict or path, optional
+        The model's centroids: a row for each of the labels 0, 1, 2..., a dict by label, or a file.
+        With them ``davies_bouldin`` needs no second read, and has guaranteed bounds. By default
+        they are the baseline's.
     on : str or list of str, optional
         The key that pairs predictions with truth which comes apart from them.
     true_on : str or list of str, optional
@@ -131,6 +136,7 @@ class Monitor:
         by: str | Iterable[str] | None = None,
         counts: str | None = None,
         normalize: bool = False,
+        centroids: Any = None,
         on: str | Iterable[str] | None = None,
         true_on: str | Iterable[str] | None = None,
         truth_within: str | timedelta | None = None,
@@ -163,13 +169,14 @@ class Monitor:
         )
         if not spec.pred:
             raise InputError("pred is empty. Name at least one column.")
-        self._start(spec, config)
+        self._start(with_centroids(spec, centroids), config)
 
     def _start(self, spec: SummarySpec, config: MonitorConfig, saved: Saved | None = None) -> None:
         details = saved.details if saved else {}
         blobs = MemoryBlobs(saved.attachments if saved else {})
         waiting = WaitingRows(config.join, blobs, details.get("waiting")) if config.join else None
-        self._timeline, self._blobs = Timeline(spec, config, waiting), blobs
+        measures = saved is None or bool(spec.centroids)  # Format 1 has no distances to go on from.
+        self._timeline, self._blobs = Timeline(spec, config, waiting, measures), blobs
         self._ids = BatchIds(details.get("batch_ids"))
         self._truth_ids = BatchIds(details.get("truth_batch_ids"))
         self._batches: int = details.get("batches", 0)
@@ -219,7 +226,7 @@ class Monitor:
             try:
                 if not self._batches:
                     spec = replace(wanted, pred=selection.pred, features=selection.features)
-                    timeline.settle_columns(spec)
+                    timeline.settle_columns(spec, has_rows=True)
                 fold = timeline.fold(timeline.horizon, self._batches)
                 complaint = self._add(PRED, _checked(raw, selection), fold)
             except InputError:
@@ -472,13 +479,15 @@ class Monitor:
         """
         return self._timeline.truth_counts()
 
-    def reset(self, *, baseline: Any = None) -> None:
-        """Start afresh for a retrained model: forget the rows, ids, alerts and baseline.
+    def reset(self, *, baseline: Any = None, centroids: Any = None) -> None:
+        """Start afresh for a retrained model: forget the rows, ids, alerts and old model.
 
         Parameters
         ----------
         baseline : path, Moments, Contingency, State or Monitor, optional
             What to measure drift from now.
+        centroids : array, dict or path, optional
+            The new model's centroids. By default, the baseline's.
 
         Raises
         ------
@@ -494,7 +503,8 @@ class Monitor:
         0
         """
         old = self._timeline
-        self._start(old.spec, replace(old.config, baseline=baseline_summary(baseline)))
+        spec = with_centroids(replace(old.spec, centroids=()), centroids)
+        self._start(spec, replace(old.config, baseline=baseline_summary(baseline)))
         self._timeline.judge.history.continue_from(old.judge.history)
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -578,16 +588,24 @@ def total_in(saved: Saved) -> Summary:
     return saved.summaries[0]
 
 
+def _named(baseline: Summary, columns: list[str] | None) -> Summary:
+    """``Moments`` call their features X, and keep a frame's names apart."""
+    if columns and len(columns) > 1:
+        baseline.spec = replace(baseline.spec, features=tuple(f"X[{name}]" for name in columns))
+    return baseline
+
+
 def baseline_summary(baseline: Any) -> Summary | None:
     """A copy, so that later updates to the original move no baseline."""
     if baseline is None:
         return None
     if isinstance(baseline, str | os.PathLike):
-        return next(saved_periods(Saved.read(baseline))).all_rows
+        saved = Saved.read(baseline)
+        return _named(next(saved_periods(saved)).all_rows, saved.details.get("columns"))
     if isinstance(baseline, Monitor):
         return Summary.merged([baseline._timeline.summary.total.all_rows])
     if isinstance(baseline, Accumulator):
-        return Summary.merged([baseline._summary])
+        return _named(Summary.merged([baseline._summary]), baseline._columns)
     raise InputError(
         "baseline must be the path of a saved state, or a Moments, Contingency or Monitor, "
         f"not {type(baseline).__name__}."

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
 from streameval.api.report import Report, report_of
@@ -61,7 +60,7 @@ def scoring_for(
 
 
 class PeriodScorer:
-    def __init__(self, layout: Layout, config: MonitorConfig) -> None:
+    def __init__(self, layout: Layout, config: MonitorConfig, baseline: Summary | None) -> None:
         self._layout, self._config, spec = layout, config, layout.spec
         self.comparisons = config.comparisons(spec)
         possible = [*self.comparisons, "idle_seconds"]
@@ -69,13 +68,12 @@ class PeriodScorer:
         config.thresholds.require(possible + (["late_share"] if config.is_timed else []))
         asked = config.thresholds.with_their_scores(config.metrics)
         self._definitions = [*scoring_for(spec, asked, config.settings).definitions]
-
-    @cached_property
-    def baseline(self) -> dict[Series, Snapshot] | None:
-        if self._config.baseline is None:
-            return None
-        found = signals.baseline_snapshots(self._config.baseline, self._layout.spec)
-        return {(pred, key): each for pred in found for key, each in found[pred].items()}
+        self.baseline: dict[Series, Snapshot] | None = None
+        if baseline is not None:
+            found = signals.baseline_snapshots(baseline, spec)
+            self.baseline = {
+                (pred, key): each for pred in found for key, each in found[pred].items()
+            }
 
     def total(self, period: Period, files: int, details: bool) -> Report:
         """As ``score`` reports it, and with a baseline the signals that compare with that."""

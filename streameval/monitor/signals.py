@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from streameval.api.accumulators import with_features_as
 from streameval.data.labels import Labels
 from streameval.data.rows import Rows
 from streameval.errors import InputError, some_of
@@ -56,19 +57,28 @@ def baseline_column(baseline: Summary, pred: str) -> str:
     return pred if len(names) > 1 else names[0]
 
 
-def baseline_snapshots(baseline: Summary, spec: SummarySpec) -> dict[str, dict[Key, Snapshot]]:
-    """For each predicted column. Slices are there only if the baseline is sliced alike."""
-    features = baseline.spec.features
+def fitted_baseline(baseline: Summary, spec: SummarySpec) -> Summary:
+    """The baseline with its features in the stream's order. Refuses one that does not fit."""
     if not baseline.rows:
         raise InputError("The baseline has no rows.")
-    if min(len(features), len(spec.features)) > 1 and sorted(features) != sorted(spec.features):
-        raise InputError(
-            f"The baseline's features are {some_of(features)}, not {some_of(spec.features)}."
-        )
-    if min(len(features), len(spec.features)) > 1 and features != spec.features:
-        raise InputError(f"The baseline has its features in another order: {some_of(features)}.")
-    if features and spec.features and baseline.spec.normalize != spec.normalize:
+    for pred in spec.pred:
+        baseline_column(baseline, pred)
+    theirs, ours = baseline.spec.features, spec.features
+    if theirs and ours and baseline.spec.normalize != spec.normalize:
         raise InputError("Give normalize to both the baseline and the stream, or to neither.")
+    if min(len(theirs), len(ours)) < 2:
+        return baseline
+    if is_from_moments := all(name.startswith("X[") for name in theirs):
+        theirs = tuple(name[2:-1] for name in theirs)
+    if sorted(theirs) == sorted(ours):
+        return with_features_as(baseline, theirs, ours)
+    if is_from_moments:  # Under other names, they are taken in their order.
+        return baseline
+    raise InputError(f"The baseline's features are {some_of(theirs)}, not {some_of(ours)}.")
+
+
+def baseline_snapshots(baseline: Summary, spec: SummarySpec) -> dict[str, dict[Key, Snapshot]]:
+    """For each predicted column. Slices are there only if the baseline is sliced alike."""
     found: dict[str, dict[Key, Snapshot]] = {}
     for pred in spec.pred:
         each = snapshots(baseline, baseline_column(baseline, pred), spec.policy)

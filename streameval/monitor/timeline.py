@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
+from streameval.api.centroids import means_of
 from streameval.api.report import Report
 from streameval.api.window import Window
 from streameval.data.names import is_pattern
@@ -20,10 +21,11 @@ from streameval.monitor.late_truth import WaitingRows
 from streameval.monitor.panes import SplitByTime, WindowedSummary
 from streameval.monitor.period_scores import PeriodScorer
 from streameval.monitor.periods import Period
+from streameval.monitor.signals import fitted_baseline
 from streameval.monitor.windows import DriftMemory, Reviewed, Windows
 from streameval.results.thresholds import OF_THE_STREAM, Alert
 from streameval.statistics.contingency import PRED, TRUE
-from streameval.statistics.summary import Summary, SummarySpec
+from streameval.statistics.summary import SummarySpec
 
 _SPARE_PANES = 1000  # For the rows of wrong clocks, if no threshold needs the expired windows.
 
@@ -32,9 +34,14 @@ class Timeline:
     """An update, or a watcher's round, is any number of calls of ``add`` and then ``conclude``."""
 
     def __init__(
-        self, spec: SummarySpec, config: MonitorConfig, waiting: WaitingRows | None = None
+        self,
+        spec: SummarySpec,
+        config: MonitorConfig,
+        waiting: WaitingRows | None = None,
+        measures: bool = True,
     ) -> None:
-        self.config, self.waiting = config, waiting
+        """If it ``measures``, and the spec has no centroids, a baseline's means serve as those."""
+        self.config, self.waiting, self.measures = config, waiting, measures
         self.clock, self.drift, self.judge = Clock(), DriftMemory(), Judge(config)
         self.horizon = NEVER  # Panes before it have expired, so rows before it are late.
         self.truth_horizon = NEVER  # Predictions before it wait no longer.
@@ -47,12 +54,21 @@ class Timeline:
         self.summary = WindowedSummary(config.layout(spec).empty())
         self.settle_columns(spec)
 
-    def settle_columns(self, spec: SummarySpec) -> None:
-        """Take the names that the patterns turned out to mean. There are no predictions yet."""
+    def settle_columns(self, spec: SummarySpec, has_rows: bool = False) -> None:
+        """Start with these columns. Until the data ``has_rows``, a name may be a pattern."""
+        baseline = self.config.baseline
+        may_be_patterns = not has_rows and any(map(is_pattern, spec.pred + spec.features))
+        if baseline is not None:
+            baseline = baseline if may_be_patterns else fitted_baseline(baseline, spec)
+            if (
+                self.measures
+                and spec.features
+                and all(each.from_baseline for each in spec.centroids)
+            ):
+                spec = replace(spec, centroids=tuple(means_of(baseline, from_baseline=True)))
+        spec.check_centroids()
         layout = self.config.layout(spec)
-        scorer = PeriodScorer(layout, self.config)
-        if not any(map(is_pattern, spec.pred + spec.features)):
-            scorer.baseline  # noqa: B018 - This refuses a baseline that does not fit.
+        scorer = PeriodScorer(layout, self.config, None if may_be_patterns else baseline)
         self.spec, self.layout, self.scorer = spec, layout, scorer
         self.restart(replace(self.summary, total=layout.empty(), panes={}))
 
@@ -215,15 +231,16 @@ class Timeline:
 
     def total_to_save(self) -> Period:
         """The total, with the rows that are still unmatched counted as ``score`` counts them."""
-        total = self.summary.total
+        total = self.layout.empty()  # Unlike one from a ledger, it knows the centroids.
+        total.merge(self.summary.total)
         if self.waiting is None:
             return total
-        scored = Summary.merged([total.scored])
+        scored = total.scored
         unmatched = scored.excluded.unmatched_pred + total.all_rows.rows - scored.rows
         scored.excluded = replace(
             scored.excluded, unmatched_pred=unmatched, unmatched_true=self._unmatched_true
         )
-        return Period(scored, total.predicted)
+        return total
 
     def truth_counts(self) -> dict[str, int] | None:
         if self.waiting is None:
@@ -264,4 +281,5 @@ class Timeline:
             self.truth_horizon, self.late_share = progress["truth_horizon"], progress["late_share"]
             self._changed = set(progress["changed"])
             self._arrived, self._arrived_late = progress["arrived"]
+        self.settle_columns(self.spec, has_rows=bool(summary.total.all_rows.rows))
         self.restart(summary)

@@ -67,7 +67,10 @@ class Watcher:
         waiting = WaitingRows(config.join, ledger.blobs, saved) if config.join else None
         totals, files = ledger.read_totals(), ledger.facts.get("files", 0)
         self._settled = bool(files)  # Whether a counted file has fixed what the patterns mean.
-        timeline = Timeline(totals.total.spec if totals and files else wanted, config, waiting)
+        spec = (
+            replace(totals.total.spec, centroids=wanted.centroids) if totals and files else wanted
+        )
+        timeline = Timeline(spec, config, waiting)
         if ledger.progress:
             timeline.resume(totals or timeline.summary, ledger.progress, ledger.pinned)
         if not files:
@@ -210,7 +213,8 @@ class Watcher:
             if format.outline(file, stream, self._wanted).is_empty:
                 return False
         found, timeline = select_in(file, format, self._wanted), self.timeline
-        timeline.settle_columns(replace(timeline.spec, pred=found.pred, features=found.features))
+        spec = replace(timeline.spec, pred=found.pred, features=found.features)
+        timeline.settle_columns(spec, has_rows=True)
         self._settled = True
         return True
 

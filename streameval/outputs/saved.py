@@ -6,7 +6,7 @@ import hashlib
 import json
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,10 +18,13 @@ from streameval.data.labels import Labels
 from streameval.data.raw import numpy_view, text_buffers
 from streameval.data.rows import Rows
 from streameval.errors import InputError
+from streameval.kernels.compile import Array
 from streameval.kernels.packing import TEXT
 from streameval.outputs.staging import AnyPath, Outputs, StagedFile
 from streameval.scores.centroids import Centroids
+from streameval.scores.scatter_bounds import DistanceSums
 from streameval.statistics.contingency import PRED, TRUE, ContingencyTable, group_names
+from streameval.statistics.given_centroids import GivenCentroids
 from streameval.statistics.moments import ClusterMoments
 from streameval.statistics.policy import Policy
 from streameval.statistics.summary import Excluded, Summary, SummarySpec
@@ -32,20 +35,22 @@ _MARK = b"sha256:"
 _BLANK = b"0" * 64
 _ATTACHMENT_PIECE = 64 << 20  # Well below the largest value that Parquet can hold.
 _LABEL = {"type": pa.uint8(), "integer": pa.int64(), "bytes": pa.large_binary()}
+_POINT = pa.large_list(pa.float64())
+_SUMS = {"count": pa.int64(), "anchor": _POINT, "offset": _POINT, "squares": pa.float64()}
+_OPTIONAL = {
+    "point": _POINT,
+    "measured": pa.int64(),
+    "distances": pa.float64(),
+    "slack": pa.float64(),
+    "attachment": pa.large_binary(),
+}
 
 
-def _schema(groups: int) -> pa.Schema:
-    labels = [*group_names(groups), TRUE, PRED]
-    return pa.schema(
-        {
-            **{f"{name}_{part}": kind for name in labels for part, kind in _LABEL.items()},
-            "count": pa.int64(),
-            "anchor": pa.large_list(pa.float64()),
-            "offset": pa.large_list(pa.float64()),
-            "squares": pa.float64(),
-            "attachment": pa.large_binary(),
-        }
-    )
+def _schema(groups: int, blocks: list[dict[str, Any]]) -> pa.Schema:
+    names = [*group_names(groups), TRUE, PRED]
+    labels = {f"{name}_{part}": kind for name in names for part, kind in _LABEL.items()}
+    used = {name: kind for name, kind in _OPTIONAL.items() if any(name in each for each in blocks)}
+    return pa.schema(labels | _SUMS | used)
 
 
 @dataclass
@@ -64,9 +69,9 @@ class Saved:
         try:
             with open(path, "rb") as file:
                 file.seek(max(os.fstat(file.fileno()).st_size - (64 << 20), 0))
-                is_state = _MARK in file.read()  # Spares reading a data file given by mistake.
+                is_marked = _MARK in file.read()  # Spares reading a data file given by mistake.
                 file.seek(0)
-                content = file.read() if is_state else b""
+                content = file.read() if is_marked else b""
         except OSError as error:
             raise InputError(
                 f"Cannot read the state {os.fspath(path)}: {error.strerror}."
@@ -82,12 +87,17 @@ class Saved:
             "summaries": entries,
             "details": self.details,
         }
+        given = [each.spec.centroids for each in self.summaries if each.spec.centroids]
+        if given and self.holds not in ("share", "pane", "progress"):  # A watcher is told them.
+            header["centroids"] = [_write_centroids(each, blocks) for each in given[0]]
         if self.attachments:
             header["attachments"] = {
                 name: _write_attachment(content, blocks)
                 for name, content in self.attachments.items()
             }
-        schema = _schema(max((len(summary.spec.by) for summary in self.summaries), default=0))
+        schema = _schema(
+            max((len(summary.spec.by) for summary in self.summaries), default=0), blocks
+        )
         sink = pa.BufferOutputStream()
         options = {"compression": "zstd", "store_schema": False, "write_statistics": False}
         with pq.ParquetWriter(sink, schema, use_dictionary=False, **options) as writer:
@@ -118,6 +128,9 @@ class Saved:
             raise damaged
         blocks = _Blocks(parquet.read(use_threads=False))
         summaries = [_read_summary(entry, blocks, name) for entry in header["summaries"]]
+        given = tuple(_read_centroids(entry, blocks) for entry in header.get("centroids", ()))
+        for summary in summaries if given else ():
+            summary.spec = replace(summary.spec, centroids=given)
         attachments = {}
         for title, pieces in header.get("attachments", {}).items():
             blocks.advance(pieces)
@@ -133,14 +146,22 @@ def _state_file(path: AnyPath) -> StagedFile:
     return StagedFile(path, "state", _is_replaceable)
 
 
-def _is_replaceable(path: Path) -> bool:
-    """The footer decides, so a checkpoint need not read the one before, and can mend it."""
+def _version_at(path: AnyPath) -> int | None:
     try:
         with open(path, "rb") as file:
             metadata = pq.read_metadata(file).metadata or {}
-        return bool(json.loads(metadata[_HEADER.encode()])["version"] <= VERSION)
+        return int(json.loads(metadata[_HEADER.encode()])["version"])
     except (pa.ArrowException, OSError, ValueError, KeyError, TypeError):
-        return False
+        return None
+
+
+def is_state(path: AnyPath) -> bool:
+    return _version_at(path) is not None
+
+
+def _is_replaceable(path: Path) -> bool:
+    """The footer decides, so a checkpoint need not read the one before, and can mend it."""
+    return (version := _version_at(path)) is not None and version <= VERSION
 
 
 def _digest(content: bytes, at: int) -> bytes:
@@ -181,15 +202,37 @@ def _write_summary(summary: Summary, blocks: list[dict[str, Any]]) -> dict[str, 
         entry["tables"].append({"cells": len(cells), "kinds": list(table.kinds.values())})
     for moments in summary.moments.values():
         keys, found = moments.clusters()
-        bounds = np.arange(len(found) + 1) * moments.width
-        means = {
-            name: pa.LargeListArray.from_arrays(bounds, values.reshape(-1))
-            for name, values in (("anchor", found.anchors), ("offset", found.offsets))
-        }
         sums = {"count": found.counts, "squares": found.squares}
-        blocks.append(label_columns(keys) | means | sums)
+        sums |= {"anchor": _lists(found.anchors), "offset": _lists(found.offsets)}
         entry["moments"].append({"clusters": len(found), "width": moments.width})
+        if (distances := moments.distances()) is not None:
+            entry["moments"][-1]["measured"] = True
+            sums |= {"point": _lists(distances.points), "measured": distances.rows}
+            sums |= {"distances": distances.sums, "slack": distances.slack}
+        blocks.append(label_columns(keys) | sums)
     return entry
+
+
+def _lists(points: Array) -> Any:
+    bounds = np.arange(len(points) + 1) * points.shape[1]
+    return pa.LargeListArray.from_arrays(bounds, points.reshape(-1))
+
+
+def _write_centroids(given: GivenCentroids, blocks: list[dict[str, Any]]) -> dict[str, Any]:
+    blocks.append(label_columns(Rows({PRED: given.labels})) | {"point": _lists(given.points)})
+    clusters, width = given.points.shape
+    return {
+        "clusters": clusters,
+        "width": width,
+        "column": given.column,
+        "from_baseline": given.from_baseline,
+    }
+
+
+def _read_centroids(entry: dict[str, Any], blocks: _Blocks) -> GivenCentroids:
+    blocks.advance(entry["clusters"])
+    points = blocks.points("point", entry["width"])
+    return GivenCentroids(blocks.labels(PRED), points, entry["column"], entry["from_baseline"])
 
 
 def _write_attachment(content: bytes, blocks: list[dict[str, Any]]) -> int:
@@ -233,6 +276,12 @@ class _Blocks:
     def column(self, name: str) -> pa.Array:
         return self._table[name][self._start : self._stop].combine_chunks()
 
+    def numbers(self, name: str) -> Array:
+        return numpy_view(self.column(name))
+
+    def points(self, name: str, width: int) -> Array:
+        return numpy_view(self.column(name).flatten()).reshape(-1, width)
+
     def labels(self, side: str) -> Labels:
         return labels_from(*(self.column(f"{side}_{part}") for part in _LABEL))
 
@@ -245,19 +294,21 @@ def _read_summary(entry: dict[str, Any], blocks: _Blocks, name: str) -> Summary:
         if table["cells"]:
             kinds = dict(zip(summary.tables[statistic].kinds, table["kinds"], strict=True))
             labels = {column: blocks.labels(column) for column in kinds}
-            cells = Rows(labels, numpy_view(blocks.column("count")))
+            cells = Rows(labels, blocks.numbers("count"))
             summary.tables[statistic] = ContingencyTable.of(cells, kinds)
     for statistic, moments in zip(summary.moments, entry["moments"], strict=True):
         blocks.advance(moments["clusters"])
         if moments["clusters"]:
-            anchors, offsets = (
-                numpy_view(blocks.column(part).flatten()).reshape(-1, moments["width"])
-                for part in ("anchor", "offset")
-            )
-            counts, squares = (numpy_view(blocks.column(part)) for part in ("count", "squares"))
-            found = Centroids(counts, anchors, offsets, squares)
-            keys = Rows(
-                {column: blocks.labels(column) for column in summary.moments[statistic].names}
-            )
-            summary.moments[statistic] = ClusterMoments.of(keys, found, name)
+            summary.moments[statistic] = _read_moments(moments, blocks, len(statistic.group), name)
     return summary
+
+
+def _read_moments(entry: dict[str, Any], blocks: _Blocks, groups: int, name: str) -> ClusterMoments:
+    anchors, offsets = (blocks.points(part, entry["width"]) for part in ("anchor", "offset"))
+    found = Centroids(blocks.numbers("count"), anchors, offsets, blocks.numbers("squares"))
+    keys = Rows({column: blocks.labels(column) for column in [*group_names(groups), PRED]})
+    distances = None
+    if entry.get("measured"):
+        sums = map(blocks.numbers, ("measured", "distances", "slack"))
+        distances = DistanceSums(blocks.points("point", entry["width"]), *sums)
+    return ClusterMoments.of(keys, found, name, distances)

@@ -41,6 +41,8 @@ class Plan:
                 scoring, definitions=[d for d in scoring.definitions if not d.needs.truth]
             )
         kinds = [kind for needs, kind in _LATER_KINDS.items() if scoring.needs(needs)]
+        if spec.centroids and Kind.SILHOUETTE not in kinds:  # They spare the only other read.
+            kinds = []
         later = spec.statistics_of(kinds) if repeatable else []
         compared = scoring.details or SCORES["davies_bouldin_rms"] in scoring.definitions
         reduction = scoring.reduction(spec.policy)

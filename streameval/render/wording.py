@@ -84,7 +84,7 @@ class Line:
 def score_cell(score: Score, best: bool = False) -> Cell:
     if score.value is None:
         return Cell("n/a")
-    if score.low is None or score.high is None:
+    if score.exact or score.low is None or score.high is None:
         return Cell(f"({number(score.value)})" if score.stand_in else number(score.value), "", best)
     below, above = (_rounded_up(gap) for gap in (score.value - score.low, score.high - score.value))
     # An interval that leans to one side would mislead as a single margin.

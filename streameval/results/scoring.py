@@ -9,6 +9,7 @@ from streameval.estimates import estimate
 from streameval.results.details import Details
 from streameval.results.notes import feature_notes, label_notes, unlabelled_note
 from streameval.results.result import Result
+from streameval.scores.scatter_bounds import bounded_davies_bouldin
 from streameval.scores.score import Score
 from streameval.scores.table import Definition, Needs, Settings, choose_scores
 from streameval.statistics.labeling import LabelingStatistics
@@ -39,7 +40,13 @@ class Scoring:
     ) -> Scoring:
         """For a summary, whose rows cannot be read again."""
         truth, features = spec.true is not None, bool(spec.features)
-        definitions = choose_scores(metrics, truth=truth, features=features, rereadable=False)
+        definitions = choose_scores(
+            metrics,
+            truth=truth,
+            features=features,
+            rereadable=False,
+            centroids=bool(spec.centroids),
+        )
         return cls(definitions, settings, details)
 
     def needs(self, needs: Needs) -> bool:
@@ -111,6 +118,8 @@ def score_of(
         return definition.score(centroids.rows, settings, centroids)
     if definition.needs is Needs.SCATTER and found.scatters is not None:
         return definition.score(centroids.rows, settings, centroids, found.scatters)
+    if definition.needs is Needs.SCATTER and found.distances is not None:
+        return bounded_davies_bouldin(centroids, found.distances)
     if definition.needs is Needs.PAIRS and found.silhouette is not None:
         return found.silhouette
     return Score(None, note=_READ_ONCE)

@@ -20,7 +20,7 @@ class Score:
     rows : int
         The number of rows that it describes.
     low, high : float or None
-        The ends of an estimate's 95% interval.
+        The ends of an estimate's 95% interval or, from given centroids, guaranteed bounds.
     note : str or None
         Why there is no value, or what else a reader should know, such as the share of noise.
     stand_in : bool

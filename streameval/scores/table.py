@@ -177,21 +177,31 @@ def split_names(metrics: str | Iterable[str]) -> list[str]:
 _GROUPS: dict[str, Callable[[Definition], bool]] = {
     "all": lambda definition: True,
     "default": lambda definition: definition.default,
-    "one_pass": lambda definition: definition.default and definition.needs.one_pass,
 }
 
 
 def choose_scores(
-    metrics: str | Iterable[str] | None, *, truth: bool, features: bool, rereadable: bool = True
+    metrics: str | Iterable[str] | None,
+    *,
+    truth: bool,
+    features: bool,
+    rereadable: bool = True,
+    centroids: bool = False,
 ) -> list[Definition]:
     """The scores asked for. A group shrinks to what the input allows; a name must be possible."""
+
+    def in_one_pass(definition: Definition) -> bool:
+        return definition.needs.one_pass or (centroids and definition.needs is Needs.SCATTER)
 
     def obstacle(definition: Definition) -> str | None:
         if definition.needs.truth:
             return None if truth else "true labels (true, --true)"
         if not features:
             return "features (features, --features)"
-        return None if rereadable or definition.needs.one_pass else "a second read of the rows"
+        if rereadable or in_one_pass(definition):
+            return None
+        remedy = ", or centroids (--centroids)" if definition.needs is Needs.SCATTER else ""
+        return f"a second read of the rows{remedy}"
 
     possible = [definition for definition in SCORES.values() if not obstacle(definition)]
     if not possible:
@@ -202,10 +212,14 @@ def choose_scores(
     metrics = "default" if metrics is None else metrics
     chosen: list[Definition] = []
     for name in split_names(metrics):
-        if name in _GROUPS:
+        if name == "one_pass":
+            chosen += filter(in_one_pass, filter(_GROUPS["default"], possible))
+        elif name in _GROUPS:
             chosen += filter(_GROUPS[name], possible)
         elif name not in SCORES:
-            raise InputError(f"There is no score {name!r}. {suggestion(name, [*SCORES, *_GROUPS])}")
+            raise InputError(
+                f"There is no score {name!r}. {suggestion(name, [*SCORES, *_GROUPS, 'one_pass'])}"
+            )
         elif missing := obstacle(SCORES[name]):
             raise InputError(f"{name} needs {missing}.")
         else:

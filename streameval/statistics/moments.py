@@ -16,7 +16,9 @@ from streameval.kernels import moments
 from streameval.kernels.compile import Array, frozen
 from streameval.limits import limits
 from streameval.scores.centroids import Centroids
+from streameval.scores.scatter_bounds import DistanceSums
 from streameval.statistics.contingency import PRED, group_names
+from streameval.statistics.given_centroids import Distances, GivenCentroids
 
 
 class ClusterMoments:
@@ -30,11 +32,14 @@ class ClusterMoments:
         self._counts = np.zeros(0, np.int64)
         self._anchors = self._offsets = np.zeros((0, 0))
         self._squares = np.zeros((0, 2))
+        self._distances: Distances | None = None  # If there are given centroids.
 
     @classmethod
-    def of(cls, keys: Rows, centroids: Centroids, origin: str) -> ClusterMoments:
+    def of(
+        cls, keys: Rows, centroids: Centroids, origin: str, distances: DistanceSums | None = None
+    ) -> ClusterMoments:
         restored = cls(len(keys.labels) - 1)
-        restored._add_clusters(keys, centroids, origin)
+        restored._add_clusters(keys, centroids, origin, distances)
         return restored
 
     @classmethod
@@ -48,10 +53,11 @@ class ClusterMoments:
         return len(self._keys)
 
     def __reduce__(self) -> tuple[object, ...]:
-        return ClusterMoments.of, (*self.clusters(), self.origin)
+        return ClusterMoments.of, (*self.clusters(), self.origin, self.distances())
 
     def __sizeof__(self) -> int:
-        return 2 * self._anchors.nbytes + 64 * len(self)
+        distances = 0 if self._distances is None else self._distances.__sizeof__()
+        return 2 * self._anchors.nbytes + 64 * len(self) + distances
 
     def check(self, keys: Sequence[LabelColumn], width: int, origin: str) -> None:
         """Raise if rows of this width, with these group and cluster labels, cannot be added."""
@@ -83,6 +89,7 @@ class ClusterMoments:
         left_out: Array | None = None,
         scales: Array | None = None,
         counts: Array | None = None,
+        given: GivenCentroids | None = None,
     ) -> None:
         """With the ``scales`` of ``inverse_lengths``, add the rows' directions."""
         if left_out is not None and left_out.all():
@@ -95,18 +102,44 @@ class ClusterMoments:
             codes[left_out] = -1
         weights = None if counts is None else frozen(counts)
         moments.add_rows(features, scales, codes, *self._room(width, origin), weights)
+        if given is not None:
+            self._measuring().add(given, self._keys.labels[-1], features, codes, weights)
 
     def merge(self, other: ClusterMoments) -> None:
         occupied = other._counts[: len(other)].all()
         # Sorting the clusters, as `clusters` does, would hold another copy of the means.
-        found = other._listed(slice(len(other)) if occupied else np.flatnonzero(other._counts))
-        self._add_clusters(*found, other.origin)
+        codes = slice(len(other)) if occupied else np.flatnonzero(other._counts)
+        distances = None if other._distances is None else other._distances.listed(codes)
+        self._add_clusters(*other._listed(codes), other.origin, distances)
 
     def clusters(self) -> tuple[Rows, Centroids]:
         """A copy of the occupied clusters, in an order that does not depend on their arrival."""
+        return self._listed(self._in_order())
+
+    def distances(self) -> DistanceSums | None:
+        """Those from the given centroids, in the order of ``clusters``."""
+        return None if self._distances is None else self._distances.listed(self._in_order())
+
+    def reordered(self, features: Sequence[int]) -> ClusterMoments:
+        """A copy that has these of its features, in this order."""
+        if not len(self):
+            return ClusterMoments(len(self.names) - 1)
+        (keys, found), distances = self.clusters(), self.distances()
+        anchors, offsets = (each.take(features, axis=1) for each in (found.anchors, found.offsets))
+        if distances is not None:
+            distances = distances._replace(points=distances.points.take(features, axis=1))
+        found = Centroids(found.counts, anchors, offsets, found.squares)
+        return ClusterMoments.of(keys, found, self.origin, distances)
+
+    def _in_order(self) -> Array:
         occupied = np.flatnonzero(self._counts)
-        order = np.lexsort([labels.keys[occupied] for labels in self._keys.labels[::-1]])
-        return self._listed(occupied[order])
+        return occupied[np.lexsort([labels.keys[occupied] for labels in self._keys.labels[::-1]])]
+
+    def _measuring(self) -> Distances:
+        if self._distances is None:
+            self._distances = Distances(self.width)
+            self._distances.make_room(len(self))
+        return self._distances
 
     def _listed(self, codes: Array | slice) -> tuple[Rows, Centroids]:
         keys = self._as_rows(self._keys.labels)
@@ -117,13 +150,17 @@ class ClusterMoments:
     def _as_rows(self, columns: Iterable[Labels]) -> Rows:
         return Rows(dict(zip(self.names, columns, strict=True)))
 
-    def _add_clusters(self, keys: Rows, new: Centroids, origin: str) -> None:
+    def _add_clusters(
+        self, keys: Rows, new: Centroids, origin: str, distances: DistanceSums | None
+    ) -> None:
         if len(new):
             columns = [keys.labels[name] for name in self.names]
             self.check([LabelColumn(labels, None) for labels in columns], new.width, origin)
             codes = self._keys.add(columns)
             arrays = map(frozen, (new.counts, new.anchors, new.offsets, new.squares))
             moments.add_clusters(*arrays, codes, *self._room(new.width, origin))  # type: ignore[call-arg]
+            if distances is not None:
+                self._measuring().merge(distances, codes)
 
     def _room(self, width: int, origin: str) -> tuple[Array, Array, Array, Array]:
         if not self.width:
@@ -133,6 +170,8 @@ class ClusterMoments:
         self._anchors = enlarged(self._anchors, len(self))
         self._offsets = enlarged(self._offsets, len(self))
         self._squares = enlarged(self._squares, len(self))
+        if self._distances is not None:
+            self._distances.make_room(len(self))
         return self._counts, self._anchors, self._offsets, self._squares
 
 

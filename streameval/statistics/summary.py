@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import operator
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from dataclasses import asdict, dataclass, field
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from enum import Enum
 from functools import cache
 from typing import Any, NamedTuple
@@ -13,8 +13,9 @@ from typing import Any, NamedTuple
 from streameval.data.batch import Batch, Selection
 from streameval.data.label_column import LabelColumn
 from streameval.data.labels import Label, Labels
+from streameval.data.names import is_pattern
 from streameval.data.rows import Rows
-from streameval.errors import InputError
+from streameval.errors import InputError, some_of
 from streameval.kernels.compile import Array
 from streameval.statistics.contingency import (
     PRED,
@@ -24,6 +25,7 @@ from streameval.statistics.contingency import (
     group_names,
     groups_in,
 )
+from streameval.statistics.given_centroids import GivenCentroids
 from streameval.statistics.moments import ClusterMoments, take_clusters
 from streameval.statistics.policy import Policy
 
@@ -75,6 +77,8 @@ class SummarySpec:
     normalize: bool = False
     # The true column's name in the batches, where a join had to rename it.
     true_alias: str | None = field(default=None, compare=False)
+    # What new rows are measured from. Sums from different centroids merge, with wider bounds.
+    centroids: tuple[GivenCentroids, ...] = field(default=(), compare=False)
 
     @classmethod
     def of(cls, selection: Selection, policy: Policy) -> SummarySpec:
@@ -90,6 +94,22 @@ class SummarySpec:
     @property
     def true_column(self) -> str | None:
         return self.true_alias or self.true
+
+    def centroids_of(self, pred: str) -> GivenCentroids | None:
+        return next((each for each in self.centroids if each.column in (None, pred)), None)
+
+    def check_centroids(self) -> None:
+        """Refuse centroids that are not clearly those of the predicted columns."""
+        if any(map(is_pattern, self.pred)):  # What they mean is not known yet.
+            return
+        columns = [each.column for each in self.centroids if not each.from_baseline]
+        if columns == [None] and len(self.pred) > 1:
+            raise InputError(
+                "With several predicted columns, give each its own centroids: as a dict by column, "
+                "or as a state that was saved with these columns."
+            )
+        if columns and (absent := [pred for pred in self.pred if not self.centroids_of(pred)]):
+            raise InputError(f"There are centroids for {some_of(columns)}, not {some_of(absent)}.")
 
     def statistic(self, kind: Kind, pred: str, group: tuple[str, ...] = ()) -> Statistic:
         return Statistic(group, (self.true_column, pred), kind)
@@ -177,15 +197,26 @@ class Summary:
         }
         if self.moments and (features := batch.features) is not None:
             left_out = self.spec.policy.left_out(batch, next(iter(self.moments)).true)
-            keys = {moments: each.cluster_columns(batch) for each, moments in self.moments.items()}
-            for moments, clusters in keys.items():
-                moments.check(clusters, features.shape[1], batch.origin)
-            for moments, clusters in keys.items():
-                moments.add(clusters, features, batch.origin, left_out, counts=batch.counts)
+            self._add_features(batch, features, left_out)
         for table, columns in cells.items():
             table.kinds = kinds[table]
             if count:
                 table.add(columns, batch.counts)
+
+    def _add_features(self, batch: Batch, features: Array, left_out: Array | None) -> None:
+        origin, width, checked = batch.origin, features.shape[1], []
+        for each, moments in self.moments.items():
+            keys, given = each.cluster_columns(batch), self.spec.centroids_of(each.pred)
+            moments.check(keys, width, origin)
+            checked.append((moments, keys, given if given and given.fit(width, origin) else None))
+        for moments, keys, given in checked:
+            moments.add(keys, features, origin, left_out, counts=batch.counts, given=given)
+
+    def reordered(self, features: Sequence[int]) -> Summary:
+        """A copy whose moments have their features in another order."""
+        copy = Summary.merged([self])
+        copy.moments = {each: found.reordered(features) for each, found in self.moments.items()}
+        return copy
 
     def check_merge(self, other: Summary) -> None:
         if other.spec != self.spec:
@@ -198,6 +229,8 @@ class Summary:
         for ours, theirs in zip(self._parts(), other._parts(), strict=True):
             ours.merge(theirs)
         self.excluded += other.excluded
+        if other.spec.centroids and not self.spec.centroids:
+            self.spec = replace(self.spec, centroids=other.spec.centroids)
 
     def split(self, spec: SummarySpec) -> dict[Label, Summary]:
         """A summary for each value of the first column that these statistics are grouped by."""
@@ -208,9 +241,13 @@ class Summary:
                 table = ContingencyTable.of(rows, dict(zip(rows.labels, kinds, strict=True)))
                 found[value].tables[statistic] = table
         for moments, statistic in zip(self.moments.values(), Summary(spec).moments, strict=True):
-            keys, centroids = moments.clusters()
+            (keys, centroids), distances = moments.clusters(), moments.distances()
             for value, rows, places in _by_first_column(keys):
-                part = ClusterMoments.of(rows, take_clusters(centroids, places), moments.origin)
+                clusters, sums = (
+                    take_clusters(centroids, places),
+                    distances and distances.take(places),
+                )
+                part = ClusterMoments.of(rows, clusters, moments.origin, sums)
                 found[value].moments[statistic] = part
         return dict(found)
 
