@@ -16,13 +16,11 @@ from streameval.execution.graph import Graph
 from streameval.execution.progress import Meter
 from streameval.execution.runner import Runner
 from streameval.execution.tasks import ReadTask
+from streameval.formats.registry import bracket_of
 from streameval.inputs.files import FileOptions, FilePiece, cut_file, read_footer
 from streameval.limits import limits
 from streameval.monitor.panes import SplitByTime, WindowedSummary
-from streameval.storage.listing import IPC, PARQUET
 from streameval.storage.locations import DataFile
-
-_BRACKETS = {PARQUET: b"PAR1", IPC: b"ARROW1"}  # A finished file starts and ends with these.
 
 
 @dataclass(frozen=True)
@@ -46,7 +44,7 @@ def diagnosed(file: DataFile, problem: Problem) -> Problem:
     """Tell a file that is still being written from one that is wrong."""
     if problem.transient:
         return problem
-    bracket = _BRACKETS.get(file.format, b"")
+    bracket = bracket_of(file)
     try:
         with file.opened() as stream:
             begun = bool(bracket) and bracket.startswith(stream.read(len(bracket)))

@@ -11,6 +11,7 @@ from typing import Any
 from streameval.errors import InputError, some_of, warn
 from streameval.execution.runner import Runner
 from streameval.inputs.files import FileOptions, select_in
+from streameval.inputs.listing import list_files
 from streameval.limits import limits
 from streameval.monitor.clock import NEVER
 from streameval.monitor.config import MonitorConfig
@@ -23,7 +24,6 @@ from streameval.monitor.timeline import Timeline
 from streameval.outputs.saved import spec_to_json
 from streameval.statistics.contingency import PRED
 from streameval.statistics.summary import SummarySpec
-from streameval.storage.listing import list_files
 from streameval.storage.locations import DataFile
 
 _OF_TRUTH = ("true", "true_on", "missing", "na_values")

@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 
 from streameval.inputs.files import FilePiece
-from streameval.storage.listing import list_files
+from streameval.inputs.listing import list_files
 from tests.monitor.folders import FLAGS, HOURLY, drop
 from tests.support import write
 
