@@ -23,6 +23,7 @@ from streameval.inputs.opening import (
     one_name,
     open_columns,
     select_in_table,
+    warn_of_order,
 )
 from streameval.outputs.parquet_sink import ROW_COLUMNS
 from streameval.statistics.summary import SummarySpec
@@ -85,6 +86,9 @@ def open_inputs(data: Any, pred: Any, true: Any, features: Any, options: Options
         spec = replace(spec, true=true, true_alias=next(iter(side.columns.values())))
     elif joins.true_sample and spec.true is None:
         raise InputError("true_sample needs true labels (true, --true).")
+    if paired := [side.source for side in sides if not side.by_key]:
+        for each in (source, *paired):
+            warn_of_order(each)
     return Inputs(source, sides, with_centroids(spec, options.rows.centroids, options.files))
 
 
@@ -229,6 +233,7 @@ class _Columns:
     def open(self, features: Any, options: Options) -> tuple[Source, Source | None]:
         """The data, and the arrays if they cannot be one source with it."""
         data, named = self._data, replace(self._named, features=as_names("features", features))
+        na_values = options.files.na_values
         if named.true in self._taken:
             alias = replace(named, attached=tuple(self._taken)).unused_name(str(named.true))
             named = replace(named, true_alias=alias)
@@ -237,13 +242,14 @@ class _Columns:
             bare = is_bare_array(data, options.files)
             named = replace(named, features=("X",) if bare else ("*",))
         if not has_named_columns(data) or (self._arrays and is_frame(data)):
-            return self._in_one_source(named), None
+            return self._in_one_source(named, na_values), None
         source = open_columns(data, named, options.files)
         if not self._arrays:
             return source, None
-        return source, ArraySource(*self._with_arrays({}, self._given, source.selection.columns))
+        arrays = self._with_arrays({}, self._given, source.selection.columns)
+        return source, ArraySource(*arrays, na_values)
 
-    def _in_one_source(self, named: Selection) -> Source:
+    def _in_one_source(self, named: Selection, na_values: tuple[str, ...]) -> Source:
         """Dask collections must share one graph, which only one source can give them."""
         data, columns = self._data, {}
         if is_frame(data):
@@ -259,7 +265,7 @@ class _Columns:
             columns, named = {name: data}, replace(named, features=(name,))
         if not columns and not self._arrays:
             raise InputError("There is no data. Pass the rows that pred_data belongs to.")
-        return ArraySource(*self._with_arrays(columns, named, []))
+        return ArraySource(*self._with_arrays(columns, named, []), na_values)
 
     def _with_arrays(
         self, columns: dict[str, Any], selection: Selection, taken: list[str]

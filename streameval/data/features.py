@@ -111,7 +111,9 @@ def read_features(raw: RawColumn) -> Array:
     if isinstance(raw, Constant):
         raw = raw.spelt_out()
     if isinstance(raw, Untyped):
-        raw = _parse_numbers(raw)
+        raw = _parse_vectors(raw.cells) if holds_vectors(raw.cells) else _parse_numbers(raw)
+        if raw.null_count == len(raw):  # Other rows may hold vectors.
+            return np.empty((len(raw), 0))
     if isinstance(raw, SparseRows):
         check_width(raw.matrix.shape[1])
         raw = raw.matrix.toarray()
@@ -214,6 +216,38 @@ def _from_spark(vectors: pa.StructArray) -> Array:
     return dense
 
 
+def holds_vectors(cells: pa.Array) -> bool:
+    """Whether the first cell that is not blank is a vector in brackets."""
+    for some in (cells[:1], cells):
+        texts = pc.utf8_ltrim(some, ' \t"')
+        if (row := pc.index(pc.not_equal(texts, ""), True).as_py()) >= 0:
+            return bool(texts[row].as_py().startswith(("[", "{")))
+    return False
+
+
+def _parse_vectors(cells: pa.Array) -> pa.Array:
+    """``[0.1, 0.2]`` as Python and JSON write it, NumPy's ``[0.1 0.2]``, or PostgreSQL's braces."""
+    texts = pc.ascii_trim(cells, ' \t"')
+    texts = pc.if_else(pc.equal(texts, ""), None, texts)
+    closed = pc.or_(pc.ends_with(texts, "]"), pc.ends_with(texts, "}"))
+    if (row := pc.index(closed, False).as_py()) >= 0:
+        raise BadColumnError(f"{cells[row].as_py()[:40]!r} is not a vector in brackets", row)
+    inner = pc.ascii_trim(texts, "[]{} \r\n")
+    has_commas = pc.any(pc.match_substring(inner, ",")).as_py()
+    lists = pc.split_pattern(inner, ",") if has_commas else pc.ascii_split_whitespace(inner)
+    items = pc.ascii_trim_whitespace(lists.values)
+    try:
+        return pa.ListArray.from_arrays(
+            lists.offsets, items.cast(pa.float64()), mask=lists.is_null()
+        )
+    except pa.ArrowInvalid:
+        at = _first_unparsed(items)
+    item = items[at].as_py()
+    cause = "NumPy left numbers out when it printed the vector" if item == "..." else "not a number"
+    row = int(np.searchsorted(numpy_view(lists.offsets), at, "right")) - 1
+    raise BadColumnError(f"the vector holds {item[:40]!r}: {cause}", row)
+
+
 def _parse_numbers(raw: Untyped) -> pa.Array:
     try:
         return raw.cells.cast(pa.float64())
@@ -229,7 +263,8 @@ def _parse_numbers(raw: Untyped) -> pa.Array:
     except pa.ArrowInvalid:
         row = _first_unparsed(cells)
     raise BadColumnError(
-        f"{raw.cells[row].as_py()[:40]!r} is not a number. Only an empty cell counts as missing",
+        f"{raw.cells[row].as_py()[:40]!r} is not a number. If it means missing, name it in "
+        "na_values (--na-value)",
         row,
     )
 

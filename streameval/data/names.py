@@ -46,10 +46,17 @@ def sole_column(wanted: Selection, origin: str, keys: Collection[str] = ()) -> s
     return names[0]
 
 
-def resolve(wanted: Selection, columns: Sequence[str], origin: str, loose: bool) -> Selection:
+def resolve(
+    wanted: Selection,
+    columns: Sequence[str],
+    origin: str,
+    loose: bool,
+    named_only: Collection[str] = (),
+) -> Selection:
     """Expand the patterns among ``pred`` and ``features``, and check that every column exists.
 
     A pattern passes over the columns that have another role, so ``features="*"`` is all the rest.
+    It also passes over those in ``named_only``.
     """
     fold = loosely if loose else str
     exact = set(columns)
@@ -58,7 +65,7 @@ def resolve(wanted: Selection, columns: Sequence[str], origin: str, loose: bool)
         return name in exact or find_column(name, columns, origin, loose) is not None
 
     def expand(names: tuple[str, ...], others: Collection[str]) -> tuple[str, ...]:
-        taken = {fold(name) for name in others}
+        taken = {fold(name) for name in (*others, *named_only)}
         free = [
             column
             for column in columns

@@ -106,6 +106,11 @@ def as_column(values: Any, name: str) -> RawColumn:
         return pa.chunked_array(values)
     if isinstance(values, list | tuple | range):
         return _from_sequence(values, name)
+    if not hasattr(values, "__array__"):
+        if hasattr(values, "__arrow_c_array__"):
+            return pa.array(values)
+        if hasattr(values, "__arrow_c_stream__"):
+            return pa.chunked_array(values)
     if np.ndim(values) == 0:
         raise InputError(
             f"{name} must be an array with one entry per row, not {type(values).__name__}."

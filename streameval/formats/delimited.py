@@ -1,213 +1,195 @@
-"""CSV and TSV, streamed as untyped text: inferring types would merge `01` with `1`."""
+"""CSV and its kin, read as untyped text: inferring types would merge `01` with `1`."""
 
-import codecs
+from __future__ import annotations
+
 import io
-import lzma
-from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import partial
-from typing import Any
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
 from streameval.data.batch import Selection
-from streameval.data.raw import RawColumn, Untyped, text_buffers
+from streameval.data.features import holds_vectors
+from streameval.data.raw import Untyped, text_buffers
 from streameval.errors import InputError, count_notice
-from streameval.formats.base import Format, Outline
-from streameval.formats.csv_header import (
-    Header,
-    find_header,
-    line_too_long,
-    no_header,
-)
-from streameval.formats.csv_quoting import DoubledQuotes, Quoting, find_quoting
+from streameval.formats.base import Batches, Format, Outline, ParallelMap, Request
+from streameval.formats.csv_header import Header, find_header, no_header
+from streameval.formats.csv_quoting import find_quoting
+from streameval.formats.text import Text, read_ahead
+from streameval.formats.text_blocks import Splitter, Syntax
+from streameval.kernels import quotes
 from streameval.kernels.cells import ANY_TITLE, BLANK, OWN_TITLE, keep_filler
 from streameval.kernels.compile import Array
-from streameval.limits import limits
 from streameval.storage.locations import DataFile
 
-_CODECS = {"gz": "gzip", "bz2": "bz2", "zst": "zstd", "lz4": "lz4"}
 _TITLES_COMPARED = 16
 
 
-@dataclass(frozen=True)
 class Delimited(Format):
-    delimiter: str | None = None
-    encoding: str = "utf-8"
-
-    def __post_init__(self) -> None:
-        if self.delimiter in ("\\t", "tab"):
-            object.__setattr__(self, "delimiter", "\t")
-        mark = self.delimiter
-        if mark is not None and (
-            not isinstance(mark, str) or len(mark) != 1 or not mark.isascii() or mark in '"\r\n\0'
-        ):
-            raise InputError(f"delimiter must be one ASCII character or 'tab', not {mark!r}.")
-        try:
-            "".encode(self.encoding)
-        except (LookupError, TypeError):
-            raise InputError(f"{self.encoding!r} is not a known text encoding.") from None
-        object.__setattr__(self, "encoding", codecs.lookup(self.encoding).name)
+    title = "CSV"
+    suffixes = (".csv", ".tsv", ".tab")
+    is_text = True
+    precedence = 1
 
     def outline(self, file: DataFile, stream: pa.NativeFile, wanted: Selection) -> Outline:
-        return Outline(self._header(file, wanted).columns, None)
-
-    def read(
-        self,
-        file: DataFile,
-        stream: pa.NativeFile,
-        selection: Selection,
-        positions: Mapping[str, int],
-        groups: Sequence[int],
-    ) -> Iterator[tuple[int, dict[str, RawColumn]]]:
-        header = self._header(file, selection)
-        if header.is_all:
-            return
-        for batch in self._data_rows(file, header, sorted(set(positions.values())) or [0]):
-            cells = {name: batch.column(str(position)) for name, position in positions.items()}
-            yield len(batch), {name: Untyped(cells[name], header.delimiter) for name in cells}
-
-    def _header(self, file: DataFile, wanted: Selection) -> Header:
-        with self._decompressed(file) as stream:
-            text = io.TextIOWrapper(stream, self.encoding, newline="")
-            return find_header(
-                text, file.name, wanted.columns, self.delimiter, file.partition_values()
+        text = Text.of(file, stream, self.options.encoding)
+        with text.opened() as content:
+            lines = io.TextIOWrapper(content, "utf-8", newline="")
+            header = find_header(
+                lines, file.name, wanted.columns, self.options.delimiter, file.partition_values()
             )
+        if header is None:  # Spark writes such a part for an empty partition.
+            return Outline([], blocks=[])
+        return Outline(header.columns, layout=_Parser(text, header), loose_names=True)
 
-    def _data_rows(
-        self, file: DataFile, header: Header, positions: list[int]
-    ) -> Iterator[pa.RecordBatch]:
-        """Leave out rows that are blank or repeat the header.
+    def survey(self, file: DataFile, outline: Outline, run: ParallelMap | None) -> Outline:
+        header, text = outline.layout.header, outline.layout.text
+        splitter = Splitter(text, header.start, run)
+        titles = (title.lstrip(f' \t"{header.delimiter}') for title in _titles(header))
+        syntax = Syntax(header.delimiter, quotes.DOUBLED, tuple(filter(None, titles)))
+        syntax, scan, rowlike = find_quoting(splitter, syntax, file.name, len(header.columns))
+        parser = _Parser(text, header, syntax.quoting, rowlike)
+        return splitter.cut(replace(outline, layout=parser), scan, parser.count)
 
-        Only a row's other cells can tell a blank row from a missing label, so at the first doubt
-        the file is opened again with all its columns.
-        """
-        quoting = find_quoting(partial(self._below_header, file, header), file.name, header)
-        if header.may_be_data and len(header.columns) > 1:
+    def read(self, file: DataFile, stream: pa.NativeFile, request: Request) -> Batches:
+        parser: _Parser = request.layout
+        header, positions = parser.header, sorted(set(request.positions.values())) or [0]
+        if request.first_row == 0:
+            parser.give_notices()
+        parsed = parser.blocks(request, positions)
+        # Checking a block takes as long as parsing it, which matters if one task has the file.
+        for batch, untidy in read_ahead(parsed) if parser.text.is_sequential else parsed:
+            if untidy:
+                batch = parser.without_filler(batch)
+            columns = {}
+            for name, position in request.positions.items() if len(batch) else ():
+                cells = batch.column(str(position))
+                is_vector = name in request.selection.features and holds_vectors(cells)
+                # In a vector, as in a file of commas, a comma is no decimal mark.
+                columns[name] = Untyped(cells, "," if is_vector else header.delimiter)
+            if len(batch):
+                yield len(batch), columns
+
+
+@dataclass(frozen=True)
+class _Parser:
+    """Reads the blocks of one file. The survey tells it of the quotes."""
+
+    text: Text
+    header: Header
+    quoting: int = quotes.DOUBLED
+    rowlike_cells: int = 0
+
+    def give_notices(self) -> None:
+        if self.header.doubt:
+            count_notice(self.header.doubt, 1)
+        if self.rowlike_cells:
             count_notice(
-                "The first row of {count} CSV files was taken for a header though it holds "
-                "numbers. If it is data, add a header above it.",
-                1,
+                f"{{count}} quoted cells of {self.text.file.name} span lines that look like rows, "
+                "and were each read as one cell. If those are rows, remove the quotes.",
+                self.rowlike_cells,
             )
-        done = 0
-        for batch in self._batches(file, header, quoting, positions):
-            if _filler(batch, header, positions).any():
-                break
-            done += len(batch)
-            yield batch
-        else:
-            return
-        everything = list(range(len(header.columns)))
-        for batch in self._batches(file, header, quoting, positions, everything):
-            rest, done = batch[done:], max(done - len(batch), 0)
-            if len(rest):
-                verdicts = _filler(rest, header, everything)
-                if (verdicts == ANY_TITLE).any():
-                    raise InputError(
-                        f"{file.name} repeats its header with the columns in another order. "
-                        "Keep the parts in separate files."
-                    )
-                if repeats := np.count_nonzero((verdicts & (OWN_TITLE | BLANK)) == OWN_TITLE):
-                    if header.may_be_data:
-                        raise no_header(file.name, "has rows equal to its first")
-                    count_notice(
-                        f"{{count}} rows of {file.name} repeat its header, and were left out.",
-                        int(repeats),
-                    )
-                yield rest.filter(pa.array(verdicts == 0))
 
-    def _batches(
-        self,
-        file: DataFile,
-        header: Header,
-        quoting: Quoting,
-        positions: list[int],
-        unchecked: Sequence[int] = (),
-    ) -> Iterator[pa.RecordBatch]:
-        names = [str(position) for position in range(len(header.columns))]
-        types = {names[position]: pa.binary() for position in (*unchecked, -1)}
+    def blocks(
+        self, request: Request, positions: list[int]
+    ) -> Iterator[tuple[pa.RecordBatch, bool]]:
+        row = request.first_row
+        for block, content in self.text.contents(request.blocks):
+            yield self._parse(content, positions, block.untidy, row), block.untidy
+            row += block.rows
+
+    def count(self, content: bytes) -> int:
+        return len(self.without_filler(self._parse(content, [], True, 0)))
+
+    def _parse(
+        self, content: bytes, positions: Sequence[int], untidy: bool, first_row: int
+    ) -> pa.RecordBatch:
+        """Only a row's other cells tell a blank row from a missing label: ``untidy`` reads all."""
+        delimiter = self.header.delimiter
+        names = [str(position) for position in range(len(self.header.columns))]
+        types = dict.fromkeys(names if untidy else (), pa.binary())
         types |= {names[position]: pa.string() for position in positions}
-        blanks = f" \t{header.delimiter}"
-        with self._below_header(file, header) as stream:
-            if quoting is Quoting.BACKSLASH:
-                stream = io.BufferedReader(DoubledQuotes(stream, header.delimiter))
-            reader = pa.csv.open_csv(
-                stream,
+        blanks = f" \t{delimiter}"
+        try:
+            table = pa.csv.read_csv(
+                pa.py_buffer(self._plain(content)),
                 pa.csv.ReadOptions(
-                    column_names=names,
-                    block_size=limits().csv_line_bytes,
-                    use_threads=False,
+                    column_names=names, block_size=len(content) + 2, use_threads=False
                 ),
                 pa.csv.ParseOptions(
-                    delimiter=header.delimiter,
-                    quote_char=quoting is not Quoting.NONE and '"',
+                    delimiter=delimiter,
+                    quote_char=self.quoting != quotes.PLAIN and '"',
                     newlines_in_values=True,
-                    invalid_row_handler=lambda row: "error" if row.text.strip(blanks) else "skip",
+                    invalid_row_handler=(
+                        (lambda row: "error" if row.text.strip(blanks) else "skip")
+                        if untidy
+                        else None
+                    ),
                 ),
                 pa.csv.ConvertOptions(column_types=types, include_columns=list(types)),
             )
-            # Checking a block takes as long as parsing it, and one task has the whole file.
-            with ThreadPoolExecutor(1) as parser:
-                upcoming = parser.submit(next, reader, None)
-                while (batch := upcoming.result()) is not None:
-                    upcoming = parser.submit(next, reader, None)
-                    if len(batch):
-                        yield batch
-
-    @contextmanager
-    def _below_header(self, file: DataFile, header: Header) -> Iterator[Any]:
-        """The text in UTF-8, from the line after the header."""
-        with self._decompressed(file) as stream:
-            if self.encoding != "utf-8":
-                stream = pa.transcoding_input_stream(stream, self.encoding, "utf-8")
-            lines, previous = header.lines, b""
-            while lines and (byte := stream.read(1)):
-                lines -= byte == b"\r" or (byte == b"\n" and previous != b"\r")
-                previous = byte
-            yield stream
-
-    @contextmanager
-    def _decompressed(self, file: DataFile) -> Iterator[Any]:
-        suffix = file.name.rpartition(".")[2].lower()
-        try:
-            with file.open() as stream:
-                if suffix == "xz":
-                    with lzma.LZMAFile(stream) as unpacked:
-                        yield unpacked
-                else:
-                    yield pa.input_stream(stream, _CODECS.get(suffix), buffer_size=1 << 20)
-        except lzma.LZMAError as error:
-            raise OSError(error) from None
-        except (UnicodeError, pa.ArrowInvalid) as error:
-            if isinstance(error, UnicodeError) or "invalid UTF8" in str(error):
-                raise InputError(
-                    f"{file.name} is not {self.encoding} text. If it is CSV, name its encoding "
-                    "(--encoding), such as cp1252 or utf-16; else save it as CSV or Parquet."
-                ) from None
-            if "straddl" in str(error):
-                raise line_too_long(file.name) from None
+        except pa.ArrowInvalid as error:
+            if "invalid UTF8" in str(error) or b"\0" in content[:512]:
+                raise self.text.undecodable() from None
+            cause = re.sub(
+                r"^.*?Row #(\d+)",
+                lambda row: f"near row {first_row + int(row[1]) - 1} (counting from 0)",
+                str(error)[:300],
+            )
             raise InputError(
-                f"Cannot read {file.name}: {str(error)[:300]}. Give every row the header's "
-                "cells, or name the delimiter (--delimiter)."
+                f"Cannot read {self.text.file.name}: {cause}. Give every row as many cells as the "
+                "first, or name the delimiter (--delimiter)."
             ) from None
+        return pa.record_batch([each.combine_chunks() for each in table.columns], list(types))
+
+    def _plain(self, content: bytes) -> bytes | bytearray:
+        """Rewrite what Arrow cannot parse. Its own escape would act in unquoted cells too."""
+        if self.quoting != quotes.ESCAPED and not self.header.aligned:
+            return content
+        lines = bytearray(content)
+        if self.quoting == quotes.ESCAPED:
+            syntax = Syntax(self.header.delimiter, self.quoting)
+            syntax.follow(lines, np.zeros(quotes.TALLY_SIZE, np.int64))
+        if self.header.aligned:
+            return lines[: quotes.squeeze_spaces(np.frombuffer(lines, np.uint8))] or b"\n"
+        return lines
+
+    def without_filler(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        """Leave out rows that are blank or repeat the header."""
+        name, verdicts = self.text.file.name, _filler(batch, self.header)
+        if (verdicts == ANY_TITLE).any():
+            raise InputError(
+                f"{name} repeats its header with the columns in another order. "
+                "Keep the parts in separate files."
+            )
+        if repeats := np.count_nonzero((verdicts & (OWN_TITLE | BLANK)) == OWN_TITLE):
+            if self.header.may_be_data:
+                raise no_header(name, "has rows equal to its first")
+            count_notice(
+                f"{{count}} rows of {name} repeat its header, and were left out.", int(repeats)
+            )
+        return batch.filter(pa.array(verdicts == 0))
 
 
-def _filler(batch: pa.RecordBatch, header: Header, positions: list[int]) -> Array:
-    """For each row: whether its cells at ``positions`` are all blank, or all from the header."""
+def _titles(header: Header) -> list[str]:
+    """The cells that a repeated header may start with. 0, 1, 2 are common labels too."""
+    return [] if header.is_numbered else header.cells[:_TITLES_COMPARED]
+
+
+def _filler(batch: pa.RecordBatch, header: Header) -> Array:
+    """For each row: whether its cells are all blank, or all from the header."""
     # In a file of one column, only an empty line is no row.
     possible = BLANK | OWN_TITLE | ANY_TITLE if len(header.columns) > 1 else 0
-    if header.is_numbered:  # Such names are common labels too.
+    if not _titles(header):
         possible &= BLANK
-    elif all(cell.isdigit() for cell in header.columns if cell):
+    elif all(cell.isdigit() for cell in header.cells if cell):
         possible &= BLANK | OWN_TITLE
     verdicts = np.full(len(batch), possible, np.uint8)
-    for position in positions:
-        names = [header.columns[position], *header.columns[:_TITLES_COMPARED]]
-        titles = [name.encode() for name in dict.fromkeys(names)]
+    for position, own in enumerate(header.cells or header.columns):
+        titles = [name.encode() for name in dict.fromkeys([own, *_titles(header)])]
         bounds = np.cumsum([0, *map(len, titles)])
         cells = text_buffers(batch.column(str(position)))
         keep_filler(*cells, bounds, np.frombuffer(b"".join(titles), np.uint8), verdicts)

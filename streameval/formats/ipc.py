@@ -1,33 +1,31 @@
 """Arrow IPC, in its file (Feather) and stream forms."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.ipc
 
 from streameval.data.batch import Selection
-from streameval.data.raw import RawColumn
-from streameval.formats.base import Format, Outline
+from streameval.formats.base import Batches, Format, Outline, Request
 from streameval.storage.locations import DataFile
 
 _LARGEST_EMPTY = 1 << 18  # Only reading tells whether there are rows, so large files are not asked.
 
 
 class Ipc(Format):
+    title = "Arrow IPC"
+    suffixes = (".arrow", ".arrows", ".feather", ".ipc")
+    signature = rb"ARROW1|\xff\xff\xff\xff"
+    bracket = b"ARROW1"
+
     def outline(self, file: DataFile, stream: pa.NativeFile, wanted: Selection) -> Outline:
         reader = _open(stream, [])
         empty = file.size <= _LARGEST_EMPTY and not any(map(len, _batches(reader)))
         return Outline(reader.schema.names, reader.schema.types, [] if empty else None)
 
-    def read(
-        self,
-        file: DataFile,
-        stream: pa.NativeFile,
-        selection: Selection,
-        positions: Mapping[str, int],
-        groups: Sequence[int],
-    ) -> Iterator[tuple[int, dict[str, RawColumn]]]:
+    def read(self, file: DataFile, stream: pa.NativeFile, request: Request) -> Batches:
+        positions = request.positions
         for batch in _batches(_open(stream, sorted(positions.values()))):
             # The kernels trust offsets and indices; this reader does too.
             batch.validate(full=True)

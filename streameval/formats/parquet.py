@@ -1,15 +1,14 @@
 """Parquet, read with ``ParquetFile``: the dataset readers pass over faults silently."""
 
-from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
+from typing import ClassVar
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from streameval.data.batch import Selection
 from streameval.data.checking import batch_rows
-from streameval.data.raw import RawColumn
-from streameval.formats.base import Format, Outline
+from streameval.formats.base import Batches, Block, Format, Outline, Request
 from streameval.formats.parquet_sizes import RowSizes
 from streameval.limits import limits
 from streameval.storage.locations import DataFile
@@ -19,6 +18,11 @@ _REMOTE_BUFFER = 16 << 20  # A store answers a request of this size about as soo
 
 
 class Parquet(Format):
+    title = "Parquet"
+    suffixes: ClassVar[tuple[str, ...]] = (".parquet", ".parq", ".pq")
+    signature: ClassVar[bytes | None] = rb"PAR1"
+    bracket = b"PAR1"
+
     def outline(self, file: DataFile, stream: pa.NativeFile, wanted: Selection) -> Outline:
         parquet = pq.ParquetFile(stream)
         footer, schema = parquet.metadata, parquet.schema_arrow
@@ -27,18 +31,13 @@ class Parquet(Format):
             raise OSError("its footer's row counts disagree")
         sizes = RowSizes(stream, parquet, wanted)
         total = sum(rows * sizes.row_bytes(group) for group, rows in enumerate(groups) if rows)
-        return Outline(schema.names, schema.types, groups, max(total // max(sum(groups), 1), 8))
+        blocks = [Block(rows, group, group + 1) for group, rows in enumerate(groups)]
+        return Outline(schema.names, schema.types, blocks, max(total // max(sum(groups), 1), 8))
 
-    def read(
-        self,
-        file: DataFile,
-        stream: pa.NativeFile,
-        selection: Selection,
-        positions: Mapping[str, int],
-        groups: Sequence[int],
-    ) -> Iterator[tuple[int, dict[str, RawColumn]]]:
+    def read(self, file: DataFile, stream: pa.NativeFile, request: Request) -> Batches:
+        selection, groups = request.selection, [block.start for block in request.blocks]
         parquet = pq.ParquetFile(stream)
-        footer, names = parquet.metadata, list(positions)
+        footer, names = parquet.metadata, list(request.positions)
         sizes = RowSizes(stream, parquet, selection)
         chunks = (footer.row_group(group).column(leaf) for group in groups for leaf in sizes.leaves)
         prefetch = (

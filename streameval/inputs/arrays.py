@@ -15,11 +15,14 @@ import numpy as np
 from streameval.data.batch import Batch, Selection
 from streameval.data.checking import check, long_text_bytes
 from streameval.data.features import peek_width
+from streameval.data.missing import mark_missing
 from streameval.data.raw import RawBatch, RawColumn, SparseRows, as_column, is_from
 from streameval.data.tables import check_indexes, check_lengths
 from streameval.errors import InputError, some_of, warn
+from streameval.formats.stored_columns import rows_per_read
 from streameval.inputs.dask_graphs import Upstream, chunk_lengths, shared_graph
 from streameval.inputs.dataset import USUAL_PIECES, DataSet, Mapper, Piece, Source, piece_size
+from streameval.inputs.stored import StoredRows, is_stored
 
 ORIGIN = "the data"
 _LABELS_PER_TASK = 32 << 20  # Bytes. Fewer are counted in less time than a task takes to set up.
@@ -38,6 +41,7 @@ class _ArrayPiece(Piece):
     first_row: int
     # For each column: how many needed blocks lie side by side, their rows, and where to start.
     cuts: dict[str, tuple[int, int, int]]
+    na_values: tuple[str, ...]
 
     def read(self, selection: Selection, *needed: Any) -> Iterator[Batch]:
         blocks, columns, series = iter(needed), {}, {}
@@ -47,6 +51,7 @@ class _ArrayPiece(Piece):
                 rows = slice(start, start + (self.rows or 0))
                 if is_from("pandas", parts[0], "Series", "DataFrame"):
                     series[name] = parts[0].iloc[rows]
+                parts = [part.load() if isinstance(part, StoredRows) else part for part in parts]
                 parts = [as_column(part, name) for part in parts]
                 if any(len(part) != length for part in parts):
                     raise InputError(
@@ -56,6 +61,7 @@ class _ArrayPiece(Piece):
                 parts = [part[rows] for part in parts]
                 columns[name] = parts[0] if count == 1 else _side_by_side(parts)
         check_indexes(series)
+        columns = mark_missing(columns, selection, self.na_values)
         yield from check(RawBatch(ORIGIN, self.first_row, columns), selection)
 
 
@@ -72,16 +78,20 @@ def _side_by_side(parts: list[RawColumn]) -> RawColumn:
 
 
 class ArraySource(Source):
-    def __init__(self, columns: Mapping[str, Any], selection: Selection) -> None:
-        self.selection = selection
+    def __init__(
+        self, columns: Mapping[str, Any], selection: Selection, na_values: tuple[str, ...] = ()
+    ) -> None:
+        self.selection, self._na_values = selection, na_values
         self.columns = wanted = {name: columns[name] for name in selection.columns}
         check_indexes(wanted)
         self._lazy = {name: values for name, values in wanted.items() if is_lazy(values)}
         self._eager = {
-            name: as_column(values, name)
+            name: StoredRows.of(values, name) if is_stored(values) else as_column(values, name)
             for name, values in wanted.items()
             if name not in self._lazy
         }
+        self._stored = [each for each in self._eager.values() if isinstance(each, StoredRows)]
+        self.portable = all(each.is_portable for each in self._stored)
 
     def open(self, run: Mapper) -> DataSet:
         upstream, blocks = self._shared_graph()
@@ -98,7 +108,8 @@ class ArraySource(Source):
             pieces,
             () if upstream is None else (upstream,),
             values,
-            recomputed=bool(self._lazy),
+            portable=self.portable,
+            recomputed=bool(self._lazy or self._stored),
             passes_to_open=int(bool(unknown)),
         )
 
@@ -116,6 +127,11 @@ class ArraySource(Source):
         # Cutting at every chunk's edge lets a piece use whole chunks, with no rechunking.
         edges = {edge for bounds in starts.values() for edge in bounds}
         step = max(piece_size(rows * row_bytes, pieces=pieces) // row_bytes, 1)
+        if self._stored:  # A chunk is decompressed whole for any of its rows.
+            step = rows_per_read(
+                row_bytes, max(each.chunk_rows for each in self._stored), step * row_bytes
+            )
+            edges |= {*range(0, rows, step), rows}
         edges = edges or {*range(0, rows, step), rows}
         token, found = uuid.uuid4().hex, []
         slices: dict[Hashable, Any] = {}
@@ -137,7 +153,12 @@ class ArraySource(Source):
             size = (stop - start) * row_bytes
             found.append(
                 _ArrayPiece(
-                    rows=stop - start, size=size, needs=tuple(needs), first_row=start, cuts=cuts
+                    rows=stop - start,
+                    size=size,
+                    needs=tuple(needs),
+                    first_row=start,
+                    cuts=cuts,
+                    na_values=self._na_values,
                 )
             )
         return tuple(found), slices
@@ -160,8 +181,10 @@ class ArraySource(Source):
     def _row_bytes(self) -> int:
         width = len(self.selection.labels)
         for name in self.selection.features:
-            if name in self._eager:
-                width += peek_width(self._eager[name])
+            if isinstance(values := self._eager.get(name), StoredRows):
+                width += values.width
+            elif values is not None:
+                width += peek_width(values)
             else:
                 width += int(np.nan_to_num(np.prod(self._lazy[name].shape[1:]), nan=1))
         labels = (self._eager[name] for name in self.selection.labels if name in self._eager)

@@ -2,27 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+import numbers
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 from streameval.data.batch import Batch, Selection
 from streameval.data.checking import check, locating
 from streameval.data.features import check_feature_type
 from streameval.data.label_column import kind_of_type
+from streameval.data.missing import mark_missing
 from streameval.data.names import find_column, loosely, no_such_column, resolve
 from streameval.data.raw import Constant, RawBatch
 from streameval.errors import InputError, some_of, warn
-from streameval.formats.base import Format, Outline
-from streameval.formats.delimited import Delimited
-from streameval.formats.ipc import Ipc
-from streameval.formats.parquet import Parquet
+from streameval.formats import registry
+from streameval.formats.base import Block, Format, Outline, ParallelMap, ReadOptions, Request
 from streameval.inputs.dataset import DataSet, Mapper, Piece, Source, piece_size
-from streameval.storage.listing import IPC, PARQUET, list_files
+from streameval.inputs.listing import list_files
+from streameval.limits import limits
 from streameval.storage.locations import DataFile, without_secrets
 
 _FOOTERS_PER_TASK = 64
+_FEWEST_TASKS = 8
 
 
 @dataclass(frozen=True)
@@ -33,12 +37,20 @@ class FileOptions:
     na_values: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        Delimited(self.delimiter, self.encoding)  # It checks them.
+        given: Any = () if self.na_values is None else self.na_values
+        values = (
+            list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+        )
+        if isinstance(given, Mapping) or not all(isinstance(v, str | numbers.Real) for v in values):
+            raise InputError(f"na_values must be a list of texts or numbers, not {given!r}.")
+        object.__setattr__(self, "na_values", tuple(sorted(set(map(str, values)))))
+        self._for_reading()  # It checks the others.
+
+    def _for_reading(self) -> ReadOptions:
+        return ReadOptions(self.delimiter, self.encoding, self.na_values)
 
     def format_of(self, file: DataFile) -> Format:
-        return {PARQUET: Parquet(), IPC: Ipc()}.get(file.format) or Delimited(
-            self.delimiter, self.encoding
-        )
+        return registry.format_of(file)(self._for_reading())
 
 
 @dataclass(frozen=True)
@@ -47,9 +59,15 @@ class Footer:
 
     positions: dict[str, int]  # The selected columns that are stored, not taken from the path.
     kinds: dict[str, str]
-    groups: list[int] | None
+    blocks: list[Block] | None
     row_bytes: int
     checksum: int | None = None
+    layout: Any = None
+    sequential: bool = False
+
+    @property
+    def size(self) -> int:
+        return sum(block.rows for block in self.blocks or ()) * self.row_bytes
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,32 +76,40 @@ class FilePiece(Piece):
     format: Format
     number: int
     positions: dict[str, int]
-    groups: range = range(0)
+    layout: Any
+    blocks: tuple[Block, ...] = ()
     first_row: int = 0
     own_numbering: bool = True
 
     def read(self, selection: Selection, *needed: Any) -> Iterator[Batch]:
         wanted = selection.columns
         positions = {name: self.positions[name] for name in wanted if name in self.positions}
+        request = Request(selection, positions, self.blocks, self.first_row, self.layout)
         keys = self.file.partition_values()
         row = self.first_row
         with self.file.opened() as stream:
-            for rows, columns in self.format.read(
-                self.file, stream, selection, positions, self.groups
-            ):
+            for rows, columns in self.format.read(self.file, stream, request):
                 columns |= {
                     name: Constant(keys[name], rows) for name in wanted if name not in columns
                 }
+                columns = mark_missing(columns, selection, self.format.options.na_values)
                 yield from check(RawBatch(self.file.name, row, columns), selection, self.number)
                 row += rows
             if self.rows not in (None, row - self.first_row):
-                raise OSError(f"its footer promises {self.rows} rows, not {row - self.first_row}")
+                raise OSError(f"it should have {self.rows} rows here, not {row - self.first_row}")
 
 
 class FileSource(Source):
+    """Its pieces come in the natural order of the files' names: part-2 before part-10.
+
+    The files are numbered in the order of ``files``, which seeds any sample of their rows.
+    """
+
     def __init__(self, files: Sequence[DataFile], wanted: Selection, options: FileOptions) -> None:
         self._files, self.paths = files, [file.path for file in files]
         self._wanted, self._options = wanted, options
+        self._order = sorted(range(len(files)), key=lambda at: _natural(files[at].name))
+        self._given: Mapping[str, int] = {}
         self.selection = select_among(files, options, wanted)
 
     @classmethod
@@ -92,52 +118,94 @@ class FileSource(Source):
         for message in listing.warnings():
             warn(message)
         source = cls(listing.files, wanted, options)
-        source.title = ", ".join(map(without_secrets, paths))
+        source.title, source._given = ", ".join(map(without_secrets, paths)), listing.given
         return source
 
+    def warn_of_order(self) -> None:
+        """For pairing by position: say so if the files could be meant in another order."""
+        if len(self._files) > 1 and not all(map(registry.is_ordered, self._files)):
+            raise InputError(
+                f"{self.title} is a table whose files have no order, so its rows cannot be paired "
+                "by position. Join by a key, with on (--on)."
+            )
+        for first, second in pairwise(self._order):
+            earlier, later = self._files[first], self._files[second]
+            given = [self._given.get(file.identity, 0) for file in (earlier, later)]
+            if given[0] > given[1] or (given[0] == given[1] and first > second):
+                warn(
+                    f"Rows are paired by position, with {earlier.name} before {later.name}: files "
+                    "go by the numbers in their names, not by the alphabet or the order given. "
+                    "If the other side has another order, rename the files, or join by a key."
+                )
+                return
+
     def open(self, run: Mapper) -> DataSet:
-        files = self._files
-        step = min(_FOOTERS_PER_TASK, max(len(files) // 8, 1 if files[0].store else 16))
-        options = replace(self._options, storage_options=None)  # Each file has its own store.
-        inspect = partial(_read_footers, options, self._wanted, self.selection)
-        bundles = [files[start : start + step] for start in range(0, len(files), step)]
-        footers = [footer for found in run("check-footers", inspect, bundles) for footer in found]
-        _check_kinds(files, footers)
-        total = sum(sum(footer.groups or []) * footer.row_bytes for footer in footers)
-        target = piece_size(total)
+        files, found = self._files, self._footers(run)
+        _check_kinds(files, [footer for _, footer in found])
+        _check_empty_parts(files, [format for format, _ in found])
+        target = piece_size(sum(footer.size for _, footer in found))
         return DataSet(
             self.selection,
             tuple(
-                piece
-                for number, (file, footer) in enumerate(zip(files, footers, strict=True))
-                for piece in cut_file(file, self._options.format_of(file), footer, target, number)
+                piece for at in self._order for piece in cut_file(files[at], *found[at], target, at)
             ),
+            recomputed=not all(format.stamped for format, _ in found),
         )
+
+    def _footers(self, run: Mapper) -> list[tuple[Format, Footer]]:
+        """Each task takes some files, but text that would hold up the others is shared out."""
+        files = self._files
+        options = replace(self._options, storage_options=None)  # Each file has its own store.
+        inspect = partial(_read_footers, options, self._wanted, self.selection)
+        share = max(
+            sum(file.size for file in files) // _FEWEST_TASKS, limits().smallest_piece_bytes
+        )
+        large = [file for file in files if file.size > share and registry.may_be_text(file)]
+        small = [file for file in files if file.size <= share or file not in large]
+        step = max(len(small) // _FEWEST_TASKS, 1 if files[0].store or share > 1 << 24 else 16)
+        step = min(step, _FOOTERS_PER_TASK)
+        bundles = [small[start : start + step] for start in range(0, len(small), step)]
+        found = [each for some in run("check-footers", inspect, bundles) for each in some]
+        found += inspect(large, partial(run, "scan-text"))
+        by_file = dict(zip(map(id, [*small, *large]), found, strict=True))
+        return [by_file[id(file)] for file in files]
+
+
+def holds_bare_array(paths: Sequence[str], options: FileOptions) -> bool:
+    file = list_files(paths, options.storage_options or {}, watching=False).files[0]
+    format = options.format_of(file)
+    with file.opened() as stream:
+        return format.is_bare(file, stream)
+
+
+def _natural(name: str) -> list[tuple[str, int]]:
+    return [(text, int(digits or -1)) for text, digits in re.findall(r"(\D*)(\d*)", name)]
 
 
 def cut_file(
     file: DataFile, format: Format, footer: Footer, target: int, number: int = 0
 ) -> Iterator[FilePiece]:
-    # A file that does not count its rows is taken to swell as much as small integers in text do.
+    # A file that does not count its rows may be compressed.
     whole = FilePiece(
         file=replace(file, checksum=footer.checksum),
         format=format,
         number=number,
         positions=footer.positions,
+        layout=footer.layout,
         rows=None,
         size=3 * file.size,
     )
-    if footer.groups is None:
+    if footer.blocks is None:
         yield whole
         return
-    first_group = first_row = rows = 0
-    for group, group_rows in enumerate(footer.groups, start=1):
-        rows += group_rows
+    first = first_row = rows = 0
+    for stop, block in enumerate(footer.blocks, start=1):
+        rows += block.rows
         size = rows * footer.row_bytes
-        if rows and (size >= target or group == len(footer.groups)):
-            groups = range(first_group, group)
-            yield replace(whole, rows=rows, size=size, groups=groups, first_row=first_row)
-            first_group, first_row, rows = group, first_row + rows, 0
+        if rows and ((size >= target and not footer.sequential) or stop == len(footer.blocks)):
+            blocks = tuple(footer.blocks[first:stop])
+            yield replace(whole, rows=rows, size=size, blocks=blocks, first_row=first_row)
+            first, first_row, rows = stop, first_row + rows, 0
 
 
 def select_among(files: Sequence[DataFile], options: FileOptions, wanted: Selection) -> Selection:
@@ -150,7 +218,10 @@ def select_among(files: Sequence[DataFile], options: FileOptions, wanted: Select
 
 
 def select_in(file: DataFile, format: Format, wanted: Selection) -> Selection:
-    return _resolve(file, _outline(file, format, wanted), wanted)
+    outline = _outline(file, format, wanted)
+    if not outline.columns and outline.is_empty:
+        raise InputError(f"{file.name} is empty: it has no header row, and no rows.")
+    return _resolve(file, outline, wanted)
 
 
 def _outline(file: DataFile, format: Format, wanted: Selection) -> Outline:
@@ -159,26 +230,57 @@ def _outline(file: DataFile, format: Format, wanted: Selection) -> Outline:
 
 
 def _resolve(file: DataFile, outline: Outline, wanted: Selection) -> Selection:
-    columns = outline.columns + [
-        key for key in file.partition_values() if key not in outline.columns
-    ]
-    return resolve(wanted, columns, file.name, loose=outline.types is None)
+    keys = [key for key in file.partition_values() if key not in outline.columns]
+    named_only = {*outline.named_only, *(file.outer_keys() & set(keys) if keys else ())}
+    return resolve(wanted, outline.columns + keys, file.name, outline.loose_names, named_only)
 
 
 def _read_footers(
-    options: FileOptions, wanted: Selection, selection: Selection, files: Sequence[DataFile]
-) -> list[Footer]:
-    return [read_footer(file, options.format_of(file), wanted, selection) for file in files]
+    options: FileOptions,
+    wanted: Selection,
+    selection: Selection,
+    files: Sequence[DataFile],
+    run: ParallelMap | None = None,
+) -> list[tuple[Format, Footer]]:
+    formats = zip(files, map(options.format_of, files), strict=True)
+    return [(format, read_footer(file, format, wanted, selection, run)) for file, format in formats]
 
 
-def read_footer(file: DataFile, format: Format, wanted: Selection, selection: Selection) -> Footer:
+def read_footer(
+    file: DataFile,
+    format: Format,
+    wanted: Selection,
+    selection: Selection,
+    run: ParallelMap | None = None,
+) -> Footer:
     """Check that a file has the selected columns, in types that can be scored."""
-    outline = _outline(file, format, selection)
-    if outline.is_empty:
-        return Footer({}, {}, [], 0)  # Writers give an empty part whatever types they like.
+    with file.opened() as stream:
+        outline = format.outline(file, stream, selection)
+        if outline.is_empty:
+            return Footer({}, {}, [], 0)  # Writers give an empty part whatever types they like.
+        positions = _positions(file, outline, wanted, selection)
+        outline = format.survey(file, outline, run)
+    kinds = {}
+    for name, position in positions.items() if outline.types else ():
+        if (stored := outline.types[position]) is not None:
+            with locating(file.name, name):
+                if name in selection.labels and (kind := kind_of_type(stored)):
+                    kinds[name] = kind
+                if name in selection.features:
+                    check_feature_type(stored)
+    row_bytes = outline.row_bytes + 8 * (len(selection.columns) - len(positions))
+    checksum = file.sample_checksum()
+    return Footer(
+        positions, kinds, outline.blocks, row_bytes, checksum, outline.layout, outline.sequential
+    )
+
+
+def _positions(
+    file: DataFile, outline: Outline, wanted: Selection, selection: Selection
+) -> dict[str, int]:
     positions, keys = {}, file.partition_values()
     for name in selection.columns:
-        position = find_column(name, outline.columns, file.name, loose=outline.types is None)
+        position = find_column(name, outline.columns, file.name, outline.loose_names)
         if position is not None:
             positions[name] = position
         elif name not in keys:
@@ -193,16 +295,7 @@ def read_footer(file: DataFile, format: Format, wanted: Selection, selection: Se
                 f"In {file.name} the patterns also match {some_of(extra)}, which other files lack. "
                 "Name the columns, or write the files alike."
             )
-    kinds = {}
-    for name, position in positions.items() if outline.types else ():
-        stored = (outline.types or [])[position]
-        with locating(file.name, name):
-            if name in selection.labels and (kind := kind_of_type(stored)):
-                kinds[name] = kind
-            if name in selection.features:
-                check_feature_type(stored)
-    row_bytes = outline.row_bytes + 8 * (len(selection.columns) - len(positions))
-    return Footer(positions, kinds, outline.groups, row_bytes, file.sample_checksum())
+    return positions
 
 
 def _check_kinds(files: Sequence[DataFile], footers: Sequence[Footer]) -> None:
@@ -215,3 +308,11 @@ def _check_kinds(files: Sequence[DataFile], footers: Sequence[Footer]) -> None:
                     f"Column {name!r} holds {expected} in {example.name} but {kind} in "
                     f"{file.name}, so equal-looking labels would not match. Rewrite one of them."
                 )
+
+
+def _check_empty_parts(files: Sequence[DataFile], formats: Sequence[Format]) -> None:
+    """A part of no bytes is sound among text. Among binary parts it has lost its content."""
+    if not all(format.is_text for format in formats):
+        for file in files:
+            if not file.size:
+                raise InputError(f"{file.name} has no bytes. Restore it, or remove it.")

@@ -6,6 +6,7 @@ from typing import Any
 
 from streameval.data.batch import Batch, Selection
 from streameval.data.checking import check
+from streameval.data.missing import mark_missing
 from streameval.data.raw import RawBatch
 from streameval.data.tables import raw_columns
 from streameval.inputs.dask_graphs import shared_graph
@@ -16,20 +17,22 @@ from streameval.limits import limits
 @dataclass(frozen=True, kw_only=True)
 class _Partition(Piece):
     number: int
+    na_values: tuple[str, ...]
     own_numbering: bool = True
     indivisible: bool = True
 
     def read(self, selection: Selection, *needed: Any) -> Iterator[Batch]:
         origin = f"partition {self.number}"
         columns = raw_columns(needed[0], selection.columns, origin)
+        columns = mark_missing(columns, selection, self.na_values)
         return check(RawBatch(origin, 0, columns), selection, self.number)
 
 
 class FrameSource(Source):
     title = "a Dask data frame"
 
-    def __init__(self, frame: Any, selection: Selection) -> None:
-        self.selection = selection
+    def __init__(self, frame: Any, selection: Selection, na_values: tuple[str, ...] = ()) -> None:
+        self.selection, self._na_values = selection, na_values
         # Projecting first lets Dask read only these columns from storage.
         self._frame = frame[[name for name in frame.columns if str(name) in selection.columns]]
 
@@ -37,7 +40,9 @@ class FrameSource(Source):
         upstream, (keys,) = shared_graph([self._frame])
         size = limits().largest_piece_bytes
         pieces = tuple(
-            _Partition(rows=None, size=size, needs=tuple(row), number=number)
+            _Partition(
+                rows=None, size=size, needs=tuple(row), number=number, na_values=self._na_values
+            )
             for number, row in enumerate(keys)
         )
         return DataSet(self.selection, pieces, (upstream,), recomputed=True)

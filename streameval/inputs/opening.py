@@ -4,6 +4,9 @@ import os
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+import pyarrow as pa
+
+from streameval.data.annotated import annotated_table
 from streameval.data.batch import Selection
 from streameval.data.names import resolve, sole_column
 from streameval.data.raw import is_from
@@ -11,7 +14,7 @@ from streameval.data.tables import column_names, get_column, index_names, is_fra
 from streameval.errors import InputError
 from streameval.inputs.arrays import ArraySource
 from streameval.inputs.dataset import Source
-from streameval.inputs.files import FileOptions, FileSource
+from streameval.inputs.files import FileOptions, FileSource, holds_bare_array
 from streameval.inputs.frames import FrameSource
 from streameval.inputs.streams import StreamSource
 
@@ -39,13 +42,35 @@ def as_paths(data: Any) -> list[str] | None:
     return None
 
 
-def is_bare_array(data: Any, options: FileOptions | None = None) -> bool:
+def is_bare_array(data: Any, options: FileOptions) -> bool:
     """Whether the data is one array with no column names, in memory or on disk."""
     if paths := as_paths(data):
-        return all(path.lower().endswith(".npy") for path in paths)
-    if is_frame(data) or _is_stream(data):
+        return holds_bare_array(paths, options)
+    if has_named_columns(data):
         return False
-    return isinstance(data, list | tuple | range) or hasattr(data, "shape")
+    marks = "shape", "__array__", "__arrow_c_array__"
+    return isinstance(data, list | tuple | range) or any(hasattr(data, mark) for mark in marks)
+
+
+def has_named_columns(data: Any) -> bool:
+    """Whether ``open_columns`` looks for names in it. A path may yet hold a bare array."""
+    is_other = _is_stream(data) or _is_annotated(data) or _is_arrow_table(data)
+    return as_paths(data) is not None or is_frame(data) or is_other
+
+
+def warn_of_order(source: Source) -> None:
+    """Call it for each source whose rows are paired by position."""
+    if isinstance(source, FileSource):
+        source.warn_of_order()
+
+
+def _is_annotated(data: Any) -> bool:
+    return is_from("anndata", data, "AnnData")
+
+
+def _is_arrow_table(data: Any) -> bool:
+    """A table in memory from any other library, such as narwhals."""
+    return all(hasattr(data, mark) for mark in ("__arrow_c_stream__", "__array__", "columns"))
 
 
 def _is_stream(data: Any) -> bool:
@@ -72,23 +97,22 @@ def open_columns(data: Any, wanted: Selection, options: FileOptions) -> Source:
     """Open an input that has named columns."""
     if paths := as_paths(data):
         return FileSource.find(paths, wanted, options)
-    if is_bare_array(data):
-        return ArraySource({sole_column(wanted, "The data"): data}, wanted)
+    if is_bare_array(data, options):
+        return ArraySource({sole_column(wanted, "The data"): data}, wanted, options.na_values)
+    if _is_annotated(data):
+        return ArraySource(*annotated_table(data, wanted), options.na_values)
+    if _is_arrow_table(data) and not (is_frame(data) or _is_stream(data)):
+        data = pa.table(data)
     if is_table(data):
         selection = select_in_table(data, wanted)
         columns = {name: get_column(data, name, "The data") for name in selection.columns}
-        return ArraySource(columns, selection)
+        return ArraySource(columns, selection, options.na_values)
     if is_frame(data):
-        return FrameSource(data, select_in_table(data, wanted))
+        return FrameSource(data, select_in_table(data, wanted), options.na_values)
     if _is_stream(data):
-        return StreamSource(data, wanted)
+        return StreamSource(data, wanted, options.na_values)
     raise InputError(
         "Columns can be named only in a path, a glob, a URL, a table or a stream of batches, "
         f"not in {type(data).__name__}. "
         "With arrays, pass the labels themselves."
     )
-
-
-def has_named_columns(data: Any) -> bool:
-    """Whether ``open_columns`` is the way to open it, which for a path it always is."""
-    return is_frame(data) or _is_stream(data) or as_paths(data) is not None

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from streameval.data.batch import Batch, Selection
 from streameval.data.checking import check
+from streameval.data.missing import mark_missing
 from streameval.data.names import resolve
 from streameval.data.raw import RawBatch, is_from
 from streameval.data.tables import as_table, column_names, raw_columns
@@ -24,11 +25,13 @@ ORIGIN = "the stream"
 @dataclass(frozen=True, kw_only=True)
 class _Stream(Piece):
     tables: Callable[[], Iterable[Any]]
+    na_values: tuple[str, ...]
 
     def read(self, selection: Selection, *needed: Any) -> Iterator[Batch]:
         row = 0
         for table in self.tables():
-            raw = RawBatch(ORIGIN, row, raw_columns(table, selection.columns, "A batch"))
+            columns = raw_columns(table, selection.columns, "A batch")
+            raw = RawBatch(ORIGIN, row, mark_missing(columns, selection, self.na_values))
             yield from check(raw, selection)
             row += len(raw)
 
@@ -37,8 +40,8 @@ class StreamSource(Source):
     title = "a stream"
     portable = False
 
-    def __init__(self, data: Any, wanted: Selection) -> None:
-        self._data = data
+    def __init__(self, data: Any, wanted: Selection, na_values: tuple[str, ...] = ()) -> None:
+        self._data, self._na_values = data, na_values
         if is_from("duckdb", data, "DuckDBPyRelation") or is_from(
             "pyarrow.dataset", data, "Dataset"
         ):
@@ -57,7 +60,9 @@ class StreamSource(Source):
 
     def open(self, run: Mapper) -> DataSet:
         size, again = limits().largest_piece_bytes, self.repeatable
-        piece = _Stream(rows=None, size=size, indivisible=True, tables=self._tables)
+        piece = _Stream(
+            rows=None, size=size, indivisible=True, tables=self._tables, na_values=self._na_values
+        )
         return DataSet(self.selection, (piece,), repeatable=again, portable=False, recomputed=again)
 
     def _tables(self) -> Iterable[Any]:

@@ -1,47 +1,158 @@
-"""Follow the quotes of delimited text, as a CSV parser would."""
+"""Follow the quotes and line ends of delimited text, as a CSV parser would."""
 
-from streameval.kernels.compile import Array, kernel
+import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
-_QUOTE, _BACKSLASH, _LF, _CR, _SPACE = b'"\\\n\r '
-CELL_START, UNQUOTED, QUOTED, CLOSED = range(4)
-# A tally holds the state, whether the open cell has a line break, and these counts: text after a
-# closing quote; the same in a cell with a line break; quotes in unquoted cells; cells with a line
-# break; and escaped quotes.
-STATE, SPANS, STRAYS, BROKEN, INNER, MULTILINE, ESCAPES, TALLY_SIZE = range(8)
+from streameval.kernels.compile import Array, inline, kernel
+from streameval.kernels.simd import load_word
+
+_QUOTE, _BACKSLASH, _LF, _CR, _SPACE, _TAB, _ZERO = b'"\\\n\r \t0'
+_LOWER_CASE = 0x20
+_ONES, _HIGH_BITS = np.uint64(0x0101010101010101), np.uint64(0x8080808080808080)
+DOUBLED, ESCAPED, PLAIN = range(3)  # A quote in a cell: as RFC 4180, as Spark and R, or mere text.
+# A tally holds whether a quoted cell is open, whether that has a line break, and these counts: text
+# after a closing quote; the same in a cell with a line break; quotes in unquoted cells; cells with
+# a line break; quotes that follow a backslash; and those of them that were read as escaped.
+OPEN, SPANS, STRAYS, BROKEN, INNER, MULTILINE, BACKSLASHED, ESCAPES, TALLY_SIZE = range(9)
+
+
+@inline
+def _ends_line(byte: int) -> bool:
+    return (byte == _LF) | (byte == _CR)
+
+
+@inline
+def _bytes_equal(word: np.uint64, byte: int) -> np.uint64:
+    """A word whose lowest set bit, if any, lies in the first byte that equals ``byte``."""
+    zeroed = word ^ (_ONES * np.uint64(byte))
+    return (zeroed - _ONES) & ~zeroed & _HIGH_BITS
+
+
+@inline
+def _next_mark(data: Array, at: int, quote: int, escape: int) -> int:
+    """The position of the next line end, quote or escape, found eight bytes at a time."""
+    while at + 8 <= data.size:
+        word = load_word(data, at)
+        found = _bytes_equal(word, _LF) | _bytes_equal(word, _CR)
+        found |= _bytes_equal(word, quote) | _bytes_equal(word, escape)
+        if found:
+            return at + (int(np.int64(trailing_zeros(found))) >> 3)
+        at += 8
+    while at < data.size and not (_ends_line(data[at]) or data[at] == quote or data[at] == escape):
+        at += 1
+    return at
+
+
+@inline
+def _may_be_filler(data: Array, at: int, delimiter: int, bounds: Array, titles: Array) -> bool:
+    """Whether the row is blank, or its first text is one of the titles."""
+    while at < data.size and (data[at] == delimiter or data[at] in (_SPACE, _TAB, _QUOTE)):
+        at += 1
+    if at == data.size or _ends_line(data[at]) or data[at] == 0xEF:  # A byte-order mark, perhaps.
+        return True
+    for title in range(bounds.size - 1):
+        begin, step, length = bounds[title], 0, bounds[title + 1] - bounds[title]
+        while step < min(length, data.size - at) and (
+            data[at + step] | _LOWER_CASE == titles[begin + step] | _LOWER_CASE
+        ):
+            step += 1
+        if step == length and (
+            at + step == data.size or data[at + step] < _ZERO or data[at + step] == delimiter
+        ):
+            return True
+    return False
 
 
 @kernel
-def follow_quotes(data: Array, delimiter: int, backslash: bool, tally: Array) -> None:
-    """With ``backslash``, each escaped quote is rewritten in place as a doubled one."""
-    state, at = tally[STATE], 0
+def follow_quotes(
+    data: Array,
+    delimiter: int,
+    quoting: int,
+    bounds: Array,
+    titles: Array,
+    suspect: Array,
+    tally: Array,
+) -> tuple[int, int, bool]:
+    """Follow whole lines of text. Each escaped quote is rewritten in place as a doubled one.
+
+    Returns where the first row starts, how many rows start here, and whether any of them may be
+    blank or repeat a title. Title i is ``titles[bounds[i]:bounds[i + 1]]``. ``suspect`` is
+    room to mark which of the 256 bytes such a row can start with.
+    """
+    for byte in (_SPACE, _TAB, _QUOTE, 0xEF):
+        suspect[byte] = True
+    suspect[delimiter] = True
+    for title in range(bounds.size - 1):
+        initial = titles[bounds[title]]
+        suspect[initial | _LOWER_CASE] = suspect[initial & ~_LOWER_CASE] = True
+    quote = _LF if quoting == PLAIN else _QUOTE
+    escape = _BACKSLASH if quoting == ESCAPED else _LF
+    first, rows, untidy = -1, 0, False
+    at, is_open, starts_row = 0, tally[OPEN] != 0, tally[OPEN] == 0
     while at < data.size:
+        if starts_row and not _ends_line(data[at]):
+            first = first if rows else at
+            rows += 1
+            if suspect[data[at]] and not untidy:
+                untidy = _may_be_filler(data, at, delimiter, bounds, titles)
+        starts_row = False
+        at = _next_mark(data, at, quote, escape)
+        if at == data.size:
+            break
         byte = data[at]
-        ends_line = byte in (_LF, _CR)
-        if state == QUOTED:
-            if byte == _QUOTE:
-                state = CLOSED
-            elif ends_line:
+        before = data[at - 1] if at else _LF
+        at += 1
+        if _ends_line(byte):
+            starts_row = not is_open
+            if is_open:
                 tally[MULTILINE] += 1 - tally[SPANS]
                 tally[SPANS] = 1
-            elif backslash and byte == _BACKSLASH and at + 1 < data.size:
-                if data[at + 1] == _QUOTE:
-                    data[at] = _QUOTE
-                    tally[ESCAPES] += 1
-                if data[at + 1] in (_QUOTE, _BACKSLASH):
-                    at += 1
-        elif ends_line or byte == delimiter:
-            state = CELL_START
-        elif state == CELL_START:
-            state = QUOTED if byte == _QUOTE else UNQUOTED
+            continue
+        after = data[at] if at < data.size else _LF
+        if byte == _BACKSLASH:
+            if is_open and after == _QUOTE:
+                data[at - 1] = _QUOTE
+                tally[ESCAPES] += 1
+            at += is_open and after in (_QUOTE, _BACKSLASH)
+            continue
+        tally[BACKSLASHED] += before == _BACKSLASH
+        if not is_open:
+            is_open = before == delimiter or _ends_line(before)
+            tally[INNER] += not is_open
             tally[SPANS] = 0
-        elif state == UNQUOTED:
-            tally[INNER] += byte == _QUOTE
-        elif byte == _QUOTE:
-            state = QUOTED
-            tally[STRAYS] += backslash  # A writer that escapes its quotes does not double them.
+        elif after == _QUOTE:
+            tally[STRAYS] += (
+                quoting == ESCAPED
+            )  # A writer that escapes quotes does not double them.
+            at += 1
         else:
-            state = UNQUOTED
-            tally[STRAYS] += byte != _SPACE
-            tally[BROKEN] += tally[SPANS] * (byte != _SPACE)
-        at += 1
-    tally[STATE] = state
+            is_open = False
+            if not (after in (delimiter, _SPACE) or _ends_line(after)):
+                tally[STRAYS] += 1
+                tally[BROKEN] += tally[SPANS]
+    tally[OPEN] = is_open
+    return first, rows, untidy
+
+
+@kernel
+def squeeze_spaces(data: Array) -> int:
+    """Leave one space between cells and none around a row, in place. Returns the new length."""
+    size, is_open, quoted_cell, gap, in_row = 0, False, False, False, False
+    for at in range(data.size):
+        byte = data[at]
+        if not is_open:
+            if byte == _SPACE:
+                gap = in_row
+                continue
+            if gap or not in_row:
+                quoted_cell = True
+            in_row = not _ends_line(byte)
+            if gap and in_row:
+                data[size] = _SPACE
+                size += 1
+            gap = False
+            quoted_cell &= byte == _QUOTE
+        is_open ^= quoted_cell and byte == _QUOTE
+        data[size] = byte
+        size += 1
+    return size

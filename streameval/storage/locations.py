@@ -21,7 +21,7 @@ from streameval.errors import InputError
 from streameval.storage.retries import RetryingFile, is_transient
 
 _URL_SECRETS = re.compile(r"(?<=://)[^/@\s]*:[^/@\s]*@|\?[\w-]+=[^\s'\"]*")
-_STAMP_FIELDS = ("ETag", "etag", "generation", "mtime", "LastModified", "created")
+_STAMP_FIELDS = ("ETag", "etag", "generation", "mtime", "LastModified", "created", "CRC")
 _PAUSES = (0.2, 0.6, 1.8)  # Seconds before each further attempt at a request.
 _LONGEST_RETRY = 30  # A driver that took this many seconds has been retrying by itself.
 _SYSTEM_FAULTS = (errno.EIO, errno.ESTALE, errno.ETIMEDOUT, errno.EMFILE, errno.ENFILE)
@@ -44,11 +44,20 @@ class Store:
     url: str = field(repr=False)
     options: Mapping[str, Any] = field(repr=False)
 
+    @property
+    def is_archive(self) -> bool:
+        """Whether its files lie within another file, as in ``zip://a.csv::s3://bucket/b.zip``."""
+        return bool(re.match(r"\w+://[^?]*?::", self.url)) and not self.url.startswith("http")
+
     def connect(self) -> Any:
+        return self.resolve()[0]
+
+    def resolve(self) -> tuple[Any, str]:
+        """The file system, and the URL's path in it."""
         import fsspec
 
         try:
-            return self.retrying(partial(fsspec.url_to_fs, self.url, **self.options))[0]
+            return self.retrying(partial(fsspec.url_to_fs, self.url, **self.options))
         except ImportError as error:
             extra = " streameval's `s3` extra brings s3fs." if self.url.startswith("s3") else ""
             raise InputError(f"Cannot open {without_secrets(self.url)}: {error}.{extra}") from None
@@ -129,15 +138,24 @@ class DataFile:
     identity: str = ""  # Its name with links resolved: the same by whatever path it is reached.
     inode: tuple[int, int] | None = None  # With its device, if the file has several hard links.
     checksum: int | None = None  # Of samples of a local file, taken before its rows are read.
+    root: str = ""  # The name of the folder, or of the file, that the user gave.
+    entry: Any = field(default=None, compare=False, repr=False)  # What a table's log says of it.
+
+    @property
+    def in_archive(self) -> bool:
+        return self.store is not None and self.store.is_archive
 
     def partition_values(self) -> dict[str, str]:
         """The Hive keys in the file's path. A missing value is empty, as in a CSV cell."""
-        folders = self.name.replace(os.sep, "/").split("/")[:-1]
-        pairs = (folder.split("=", 1) for folder in folders if "=" in folder)
-        return {
-            _unescape(key): "" if value == "__HIVE_DEFAULT_PARTITION__" else _unescape(value)
-            for key, value in pairs
-        }
+        return _hive_values(self._inner(self.name).rpartition("/")[0])
+
+    def outer_keys(self) -> set[str]:
+        """The keys that lie in the given path itself, and so are no part of what it names."""
+        below = self._inner(self.name)[len(self._inner(self.root)) :].rpartition("/")[0]
+        return self.partition_values().keys() - _hive_values(below).keys()
+
+    def _inner(self, name: str) -> str:
+        return (name.partition("::")[0] if self.in_archive else name).replace(os.sep, "/")
 
     def open(self) -> pa.NativeFile:
         if self.store is None:
@@ -186,6 +204,14 @@ class DataFile:
             raise InputError(
                 f"{self.name} changed while it was being scored. Run again once it is complete."
             )
+
+
+def _hive_values(path: str) -> dict[str, str]:
+    pairs = (folder.split("=", 1) for folder in path.split("/") if "=" in folder)
+    return {
+        _unescape(key): "" if value == "__HIVE_DEFAULT_PARTITION__" else _unescape(value)
+        for key, value in pairs
+    }
 
 
 def _unescape(text: str) -> str:

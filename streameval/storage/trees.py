@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import os
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from fnmatch import fnmatch
-from pathlib import PurePath
-from typing import Any, TypeAlias
+from fnmatch import fnmatchcase
+from typing import Any
+from urllib.parse import unquote
 
 from streameval.data.names import is_pattern
 from streameval.errors import InputError
@@ -30,7 +31,93 @@ _SIGNATURE = re.compile(
 )
 
 
-class LocalTree:
+def open_tree(path: str, storage_options: Mapping[str, Any]) -> Tree:
+    if url := re.fullmatch(r"file:(?://(?:localhost(?=/))?|(?=/))(.*)", path, re.DOTALL):
+        # People also put `file://` before a path without escaping it.
+        is_plain = "%" in _fixed_part(url[1]) and os.path.exists(_fixed_part(url[1]))
+        return LocalTree(url[1] if is_plain else unquote(url[1]))
+    return RemoteTree(path, storage_options) if "://" in path else LocalTree(path)
+
+
+def _fixed_part(pattern: str) -> str:
+    start, *rest = re.split(r"[*?\[]", pattern)
+    return os.path.dirname(start) if rest else start
+
+
+class Tree(ABC):
+    path: str  # As it was given, perhaps a pattern.
+    name: str  # The same, safe to show.
+    store: Store | None
+    system: str  # Tells one file system from another.
+
+    @abstractmethod
+    def exists(self, path: str) -> bool: ...
+
+    @abstractmethod
+    def is_folder(self, path: str) -> bool: ...
+
+    @abstractmethod
+    def holds(self, folder: str, name: str) -> bool: ...
+
+    @abstractmethod
+    def names(self, folder: str, must: bool = False) -> list[str]:
+        """What a folder holds. Its files may be readable though it cannot be listed."""
+
+    @abstractmethod
+    def children(self, folder: str) -> Iterator[tuple[str, bool]]:
+        """Their paths, and whether each is a folder. A store may have both under one name."""
+
+    @abstractmethod
+    def file(self, path: str) -> DataFile: ...
+
+    def shown(self, path: str) -> str:
+        return path
+
+    def identity(self, file: DataFile) -> str:
+        return file.name
+
+    def variant(self, file: DataFile) -> str:
+        """What tells files apart though their names omit it."""
+        return ""
+
+    def root_of(self, pattern: str) -> str:
+        """The folder above the first wildcard."""
+        return _fixed_part(pattern)
+
+    def glob(self, pattern: str) -> list[tuple[str, bool]]:
+        """As ``children``. The libraries' globs would pass over a folder that they cannot read."""
+        root = self.root_of(pattern)
+        steps = pattern[len(root) :].replace(os.sep, "/").strip("/").split("/")
+        return list(dict.fromkeys(self._matches(root, steps)))
+
+    def _matches(self, folder: str, steps: list[str]) -> Iterator[tuple[str, bool]]:
+        step, *rest = steps
+        try:
+            children = self._candidates(folder, step)
+        except (FileNotFoundError, NotADirectoryError):
+            return
+        except PermissionError:
+            if _NO_DATA.fullmatch(os.path.basename(folder)):
+                return
+            raise
+        if step == "**":
+            yield from self._matches(folder, rest) if rest else [(folder, True)]
+        for child, is_folder in children:
+            name = os.path.basename(child)
+            if not fnmatchcase(name, step) or (name.startswith(".") and not step.startswith(".")):
+                continue
+            if is_folder and (rest or step == "**"):
+                yield from self._matches(child, steps if step == "**" else rest)
+            elif not rest:
+                yield child, is_folder
+            elif "=" in name:
+                self.file(child)  # A partition may be a link to a disk that is not mounted.
+
+    def _candidates(self, folder: str, step: str) -> list[tuple[str, bool]]:
+        return list(self.children(folder))
+
+
+class LocalTree(Tree):
     store = None
     system = ""
 
@@ -50,7 +137,6 @@ class LocalTree:
         return os.path.lexists(os.path.join(folder, name))
 
     def names(self, folder: str, must: bool = False) -> list[str]:
-        """What a folder holds. Its files may be readable though it cannot be listed."""
         try:
             return os.listdir(folder)
         except (PermissionError, FileNotFoundError):
@@ -58,40 +144,11 @@ class LocalTree:
                 raise
             return []
 
-    def glob(self, pattern: str) -> list[str]:
-        """As ``glob.glob``, which would pass over a folder that it cannot read."""
-        anchor, *steps = PurePath(os.path.abspath(pattern)).parts
-        return list(dict.fromkeys(self._matches(anchor, steps)))
-
-    def _matches(self, path: str, steps: list[str]) -> Iterator[str]:
-        if not steps:
-            yield path
-            return
-        step, *rest = steps
-        try:
-            if is_pattern(step):
-                children = list(self.children(path))
-            else:
-                os.lstat(child := os.path.join(path, step))
-                children = [(child, os.path.isdir(child))]
-        except (FileNotFoundError, NotADirectoryError):
-            return
-        except PermissionError:
-            if _NO_DATA.fullmatch(os.path.basename(path)):
-                return
-            raise
-        if step == "**":
-            yield from self._matches(path, rest)
-        for child, is_folder in children:
-            name = os.path.basename(child)
-            if not fnmatch(name, step) or (name.startswith(".") and not step.startswith(".")):
-                continue
-            if is_folder:
-                yield from self._matches(child, steps if step == "**" else rest)
-            elif not rest:
-                yield child
-            elif "=" in name:
-                os.stat(child)  # A partition may be a link to a disk that is not mounted.
+    def _candidates(self, folder: str, step: str) -> list[tuple[str, bool]]:
+        if is_pattern(step):
+            return list(self.children(folder))
+        os.lstat(child := os.path.join(folder, step))  # The folder need not be listable.
+        return [(child, os.path.isdir(child))]
 
     def file(self, path: str) -> DataFile:
         status = os.stat(path)
@@ -116,20 +173,21 @@ class LocalTree:
             self._real_folders[folder] = os.path.realpath(folder)
         return os.path.join(self._real_folders[folder], name)
 
-    def variant(self, file: DataFile) -> str:
-        return ""
 
+class RemoteTree(Tree):
+    store: Store
 
-class RemoteTree:
     def __init__(self, url: str, options: Mapping[str, Any]) -> None:
         self.store = Store(url, dict(options))
         self.name = without_secrets(url)
         with reading(self.name, self.store):
             self._filesystem = self.store.connect()
             self._filesystem.invalidate_cache()
-            self.path: str = self._filesystem._strip_protocol(url).rstrip("/")
+            self.path = self.store.resolve()[1].rstrip("/")
             address = self._filesystem._get_kwargs_from_urls(url)
+        self._archive = without_secrets(url[len(url.partition("::")[0]) :]) * self.store.is_archive
         self.system = f"{self._filesystem.protocol} {address.get('host')} {address.get('port')}"
+        self.system += self._archive
         self._has_folders = not url.startswith(("http://", "https://"))
         self._ends_in_slash = url.endswith("/")
         self._children: dict[str, dict[tuple[str, bool], None]] = {}
@@ -137,12 +195,6 @@ class RemoteTree:
 
     def _ask(self, method: str, path: str, **options: Any) -> Any:
         return self.store.retrying(getattr(self._filesystem, method), path, **options)
-
-    def _search(self, method: str, path: str) -> dict[str, Mapping[str, Any]]:
-        found = dict(self._ask(method, path, detail=True))
-        # From a cached listing, a driver may open the folder `o/` in place of the object `o`.
-        self._filesystem.invalidate_cache()
-        return found
 
     def _walks(self) -> bool:
         """Whether the driver inherits the search that passes over a folder it fails to list."""
@@ -152,7 +204,10 @@ class RemoteTree:
 
     def _find(self, folder: str) -> dict[str, Mapping[str, Any]]:
         if not self._walks():
-            return self._search("find", folder)
+            listed = dict(self._ask("find", folder, detail=True))
+            # From a cached listing, a driver may open the folder `o/` in place of the object `o`.
+            self._filesystem.invalidate_cache()
+            return listed
         found = {}
         for info in self._ask("ls", folder, detail=True):
             path = info["name"].rstrip("/")
@@ -189,7 +244,6 @@ class RemoteTree:
             return False
 
     def names(self, folder: str, must: bool = False) -> list[str]:
-        """What a folder holds. Its files may be readable though it cannot be listed."""
         if folder in self._children:
             return [os.path.basename(child) for child, _ in self._children[folder]]
         try:
@@ -201,23 +255,14 @@ class RemoteTree:
         self._filesystem.invalidate_cache(folder)
         return [os.path.basename(path.rstrip("/")) for path in paths]
 
-    def glob(self, pattern: str) -> list[str]:
-        found = self._search("glob", pattern)
-        self._details |= found
-        above = pattern if "**" in os.path.basename(pattern) else os.path.dirname(pattern)
-        while self._walks() and is_pattern(above):
-            for path, info in self._search("glob", above).items():
-                if info["type"] == "directory" and not _NO_DATA.fullmatch(os.path.basename(path)):
-                    self.names(path, must=True)
-            above = os.path.dirname(above)
-        return list(found)
+    def shown(self, path: str) -> str:
+        return without_secrets(self._filesystem.unstrip_protocol(path)) + self._archive
 
     def file(self, path: str) -> DataFile:
         info = self._details.get(path, {})
         if info.get("size") is None:
             info = self._ask("info", path)
-        name = without_secrets(self._filesystem.unstrip_protocol(path))
-        return DataFile(name, path, info["size"], remote_stamp(info), self.store)
+        return DataFile(self.shown(path), path, info["size"], remote_stamp(info), self.store)
 
     def children(self, folder: str) -> Iterator[tuple[str, bool]]:
         if folder not in self._children:  # One recursive request, not one for each partition.
@@ -231,14 +276,8 @@ class RemoteTree:
                     child, is_folder = parent, True
         return iter(self._children.get(folder, {}))
 
-    def identity(self, file: DataFile) -> str:
-        return file.name
-
     def variant(self, file: DataFile) -> str:
-        """What tells files apart though their names omit it: the host, and the unsigned query."""
+        """The host, and the unsigned query."""
         query = file.path.partition("?")[2].split("&")
         unsigned = sorted(pair for pair in query if pair and not _SIGNATURE.fullmatch(pair))
         return f"{self.system} {unsigned}"
-
-
-Tree: TypeAlias = LocalTree | RemoteTree

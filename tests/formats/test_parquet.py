@@ -184,21 +184,6 @@ def test_only_the_needed_columns_are_read(tmp_path):
         label_result(path, features="other")
 
 
-def test_delta_folders_are_refused_and_their_readers_accepted(tmp_path):
-    deltalake.write_deltalake(tmp_path, pa.table(ROWS), partition_by="t")
-    table = deltalake.DeltaTable(tmp_path)
-    table.delete("p = 2")
-    for path in (
-        tmp_path,
-        tmp_path / "t=1",
-        tmp_path / "*" / "*.parquet",
-        tmp_path.parent / f"{tmp_path.name}*",
-    ):
-        with pytest.raises(se.InputError, match=r"Delta table.*to_pyarrow_dataset"):
-            label_result(path)
-    assert label_result(table.to_pyarrow_dataset()).rows == 3
-
-
 def test_iceberg_folders_are_refused(tmp_path):
     write(tmp_path / "data" / "a.parquet", ROWS)
     (tmp_path / "metadata").mkdir()

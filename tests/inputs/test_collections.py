@@ -2,6 +2,7 @@ import dask
 import dask.array as da
 import dask.dataframe as dd
 import duckdb
+import narwhals
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -129,3 +130,15 @@ def test_a_dask_index_is_a_column_and_an_array_has_none():
     assert se.evaluate(frame, pred="p", true=[1, 1, 0])["p"]["rand"].value == 1
     with pytest.raises(se.InputError, match="pass the labels themselves"):
         se.evaluate(np.ones((4, 3)), pred="p")
+
+
+def test_tables_and_columns_of_any_arrow_library(blobs):
+    class Column:
+        def __arrow_c_stream__(self, schema=None):
+            return pa.chunked_array([blobs["good"]]).__arrow_c_stream__(schema)
+
+    table = pa.table({"good": blobs["good"], "true": blobs["true"], "x": blobs["x"][:, 0]})
+    options = {"pred": "good", "true": "true", "features": "x"}
+    expected = se.evaluate(table, **options)
+    assert_same(se.evaluate(narwhals.from_native(table), **options), expected)
+    assert_same(se.evaluate(table, **options | {"pred": {"good": Column()}}), expected)

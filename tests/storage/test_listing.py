@@ -175,3 +175,30 @@ def test_a_rewrite_that_restores_size_and_time_is_a_change(tmp_path, monkeypatch
     after_each_read(monkeypatch, rewrite)
     with pytest.raises(se.InputError, match=r"a\.csv changed"):
         label_result(path, features="x")
+
+
+def test_file_urls(tmp_path):
+    path = part(tmp_path / "my runs" / "a.parquet", 4)
+    literal = part(tmp_path / "t%3A1" / "a.parquet", 4)
+    urls = [path.as_uri(), f"file:{path}", f"file://localhost{path}", f"file://{literal}"]
+    for url in (*urls, literal.as_uri(), path.parent.as_uri() + "/*.parquet"):
+        assert label_result(url).rows == 4
+
+
+def test_files_in_an_archive(tmp_path):
+    for name, rows in {"a": 1, "b": 2}.items():
+        part(tmp_path / name / "runs" / "day=1" / "0.parquet", rows)
+        (tmp_path / name / "rows.csv").write_text("t,p\n" + "0,0\n" * rows)
+        shutil.make_archive(tmp_path / name, "zip", tmp_path / name)
+    for inner in ("rows.csv", "*.csv", "runs", "**/*.parquet"):
+        assert label_result([f"zip://{inner}::{tmp_path}/{name}.zip" for name in "ab"]).rows == 3
+    assert se.evaluate(f"zip://runs::file://{tmp_path}/b.zip", pred="day", true="t").rows == 2
+
+
+def test_a_pattern_does_not_match_keys_above_the_given_path(tmp_path):
+    root = tmp_path / "seed=7" / "out"
+    for k in (0, 5):
+        write(root / f"k={k}" / "a.parquet", {"t": [0, 1]})
+    for path in (root, root / "*" / "*.parquet"):
+        assert list(se.evaluate(path, pred="*", true="t")) == ["k"]
+    assert list(se.evaluate(root, pred="seed", true="t")) == ["seed"]

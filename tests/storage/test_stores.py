@@ -5,13 +5,16 @@ import logging
 import threading
 import traceback
 
+import deltalake
+import h5py
 import pytest
 import s3fs
+import zarr
 from moto.server import ThreadedMotoServer
 
 import streameval as se
 from tests.storage.test_listing import databricks_table, streamed_table
-from tests.support import assert_same, free_port, label_result
+from tests.support import arrow, assert_same, free_port, label_result
 
 SECRET = "dummy-secret-0123"
 COLUMNS = {"pred": "good", "true": "true", "features": "x"}
@@ -65,9 +68,26 @@ def test_partitions_markers_and_csv_in_a_store(store):
     assert label_result("s3://bucket/csv", storage_options=options, noise="drop").rows == 2
     files.pipe("bucket/csv/p=2/a.csv", b"t\n1\n1\n1\n")
     assert label_result("s3://bucket/csv", storage_options=options, noise="drop").rows == 3
-    files.pipe("bucket/csv/_delta_log/0.json", b"{}")
-    with pytest.raises(se.InputError, match="Delta"):
-        label_result("s3://bucket/csv", storage_options=options)
+
+
+def test_delta_and_array_stores_in_a_store(store, blobs, tmp_path, monkeypatch):
+    files, options = store
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    options = options | {"client_kwargs": {"region_name": "us-east-1"}}
+    columns = {name: blobs[name] for name in COLUMNS.values()}
+    for _ in range(2):
+        table = arrow({**columns, "x": blobs["x"].tolist()})
+        deltalake.write_deltalake(tmp_path / "delta", table, mode="overwrite")
+    zarr.save_group(tmp_path / "a.zarr", **columns)
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file.update(columns)
+    paths = [path for path in tmp_path.rglob("*") if path.is_file()]
+    files.pipe({f"bucket/kinds/{path.relative_to(tmp_path)}": path.read_bytes() for path in paths})
+    for name in ("delta", "a.zarr", "a.h5"):
+        url, wanted = f"s3://bucket/kinds/{name}", COLUMNS | {"metrics": "one_pass"}
+        assert_same(
+            se.evaluate(url, storage_options=options, **wanted), se.evaluate(columns, **wanted)
+        )
 
 
 def test_credentials_reach_no_report_and_no_message(store, cli, tmp_path):
@@ -108,7 +128,7 @@ def test_commit_logs_in_a_store(store, table, tmp_path):
 def test_an_object_does_not_hide_the_folder_of_its_name(store):
     files, options = store
     files.pipe({"bucket/twin/o.csv": b"t,p\n0,0\n", "bucket/twin/o.csv/a.csv": b"t,p\n0,0\n1,1\n"})
-    for path, rows in {"twin/o.csv/": 2, "twin/o.csv": 1, "twin": 3}.items():
+    for path, rows in {"twin/o.csv/": 2, "twin/o.csv": 1, "twin": 3, "twin/*.csv": 3}.items():
         assert label_result(f"s3://bucket/{path}", storage_options=options).rows == rows
 
 

@@ -1,0 +1,190 @@
+"""Delta tables. ``deltalake`` reads the log on the client, and the workers read the live files."""
+
+from __future__ import annotations
+
+import os
+import zlib
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from itertools import accumulate
+from typing import Any
+from urllib.parse import unquote
+
+import numpy as np
+import pyarrow as pa
+
+from streameval.data.batch import Selection
+from streameval.errors import InputError, some_of
+from streameval.formats.base import Batches, Outline, Request, optional_library
+from streameval.formats.parquet import Parquet
+from streameval.kernels.compile import Array
+from streameval.storage.locations import DataFile
+from streameval.storage.trees import Tree
+
+# The reader features that are honoured, or that change nothing in how a file is read.
+_FEATURES = {
+    *("columnMapping", "deletionVectors", "timestampNtz", "typeWidening", "typeWidening-preview"),
+    *("v2Checkpoint", "vacuumProtocolCheck", "variantType", "variantType-preview"),
+}
+_S3_OPTIONS = {  # s3fs's names, and deltalake's.
+    "key": "aws_access_key_id",
+    "secret": "aws_secret_access_key",
+    "token": "aws_session_token",
+    "endpoint_url": "aws_endpoint_url",
+    "region_name": "aws_region",
+    "anon": "aws_skip_signature",
+}
+
+
+@dataclass(frozen=True)
+class _Entry:
+    """What the log says of one file."""
+
+    stored_names: Mapping[str, str]  # Of every column of the table.
+    partition: Mapping[str, pa.Scalar]
+    deleted: bytes  # A compressed bit for each row, if any is deleted.
+
+    def kept(self, rows: int) -> Array:
+        return (
+            np.unpackbits(np.frombuffer(zlib.decompress(self.deleted), np.uint8), count=rows) == 0
+        )
+
+    def stored(self, wanted: Selection) -> Selection:
+        def renamed(names: Any) -> tuple[str, ...]:
+            known = (name for name in names if name in self.stored_names)
+            return tuple(self.stored_names[name] for name in known if name not in self.partition)
+
+        labels, features = renamed(wanted.labels), renamed(wanted.features)
+        return Selection(labels, features=features, extras=renamed(wanted.columns))
+
+
+class Delta(Parquet):
+    title = "Delta"
+    suffixes = ()
+    signature = None
+    markers = ("_delta_log",)
+    ordered = False
+
+    @classmethod
+    def files_in(cls, tree: Tree, folder: str, marker: str) -> list[DataFile]:
+        name = tree.shown(folder)
+        deltalake = optional_library("deltalake", "delta", name)
+        try:
+            options = {} if tree.store is None else _storage_options(name, tree.store.options)
+            table = deltalake.DeltaTable(name, storage_options=options or None)
+            _check_protocol(name, table)
+            entries = _entries(name, table)
+        except (deltalake.exceptions.DeltaError, OSError) as error:
+            cause = " ".join((tree.store.redact(str(error)) if tree.store else str(error)).split())
+            raise InputError(f"Cannot read the log of the Delta table {name}: {cause}.") from None
+        files = [replace(tree.file(f"{folder}/{path}"), entry=entries[path]) for path in entries]
+        return [replace(file, root=os.path.dirname(file.name)) for file in files]
+
+    def outline(self, file: DataFile, stream: pa.NativeFile, wanted: Selection) -> Outline:
+        entry: _Entry = file.entry
+        stored = super().outline(file, stream, entry.stored(wanted))
+        found = dict(zip(stored.columns, stored.types, strict=True))
+        types = [
+            entry.partition[name].type if name in entry.partition else found.get(stored_name)
+            for name, stored_name in entry.stored_names.items()
+        ]
+        blocks = stored.blocks or []
+        starts = [0, *accumulate(block.rows for block in blocks)]
+        if entry.deleted:
+            kept = entry.kept(starts[-1])
+            blocks = [
+                block._replace(rows=int(kept[starts[block.start] : starts[block.stop]].sum()))
+                for block in blocks
+            ]
+        layout = set(stored.columns) & set(entry.stored(wanted).columns), starts
+        return Outline(list(entry.stored_names), types, blocks, stored.row_bytes, layout)
+
+    def read(self, file: DataFile, stream: pa.NativeFile, request: Request) -> Batches:
+        entry: _Entry = file.entry
+        present, starts = request.layout
+        names = {name: entry.stored_names[name] for name in request.positions}
+        positions = {stored: 0 for stored in names.values() if stored in present}
+        stored = replace(request, selection=entry.stored(request.selection), positions=positions)
+        kept = entry.kept(starts[-1]) if entry.deleted else None
+        at = starts[request.blocks[0].start]
+        for rows, columns in super().read(file, stream, stored):
+            if kept is not None:
+                mask, at = kept[at : at + rows], at + rows
+                rows, columns = int(mask.sum()), {n: c.filter(mask) for n, c in columns.items()}
+            # A column that was added after the file was written is null in it.
+            constants = {
+                name: pa.repeat(entry.partition.get(name), rows)
+                for name in names
+                if names[name] not in columns
+            }
+            if rows:
+                yield rows, {name: columns.get(names[name]) for name in names} | constants
+
+
+def _storage_options(url: str, options: Mapping[str, Any]) -> dict[str, str]:
+    given = {**options.get("client_kwargs", {}), **options}
+    names = _S3_OPTIONS if url.startswith("s3") else {}
+    found = {
+        names.get(name, name): str(value).lower() if isinstance(value, bool) else str(value)
+        for name, value in given.items()
+        if isinstance(value, str | bool | int)
+    }
+    if found.get("aws_endpoint_url", "").startswith("http://"):
+        found["allow_http"] = "true"
+    return found
+
+
+def _refusal(name: str, what: str) -> InputError:
+    return InputError(
+        f"The Delta table {name} uses {what}, which streameval cannot read by path. Pass the "
+        "batches of a reader that can to streameval.evaluate, such as DuckDB's delta_scan."
+    )
+
+
+def _check_protocol(name: str, table: Any) -> None:
+    protocol = table.protocol()
+    if protocol.min_reader_version > 3:
+        raise _refusal(name, f"version {protocol.min_reader_version} of the protocol")
+    if unknown := set(protocol.reader_features or ()) - _FEATURES:
+        raise _refusal(name, some_of(sorted(unknown)))
+    if table.metadata().configuration.get("delta.columnMapping.mode") == "id":
+        raise _refusal(name, "column mapping by id")
+
+
+def _entries(name: str, table: Any) -> dict[str, _Entry]:
+    """The live files, by their paths within the table."""
+    is_mapped = table.metadata().configuration.get("delta.columnMapping.mode") == "name"
+    names = {
+        field.name: field.metadata["delta.columnMapping.physicalName"] if is_mapped else field.name
+        for field in table.schema().fields
+    }
+    actions = pa.table(table.get_add_actions(flatten=True))
+    paths = [unquote(path) for path in actions["path"].to_pylist()]
+    if any(":/" in path or path.startswith("/") for path in paths):
+        raise _refusal(name, "files outside its folder, as a shallow clone does")
+    keys = {key: actions[f"partition.{key}"] for key in table.metadata().partition_columns if paths}
+    deleted = _deleted_rows(name, table, paths)
+    return {
+        path: _Entry(names, {key: keys[key][row] for key in keys}, deleted.get(path, b""))
+        for row, path in enumerate(paths)
+    }
+
+
+def _deleted_rows(name: str, table: Any, paths: list[str]) -> dict[str, bytes]:
+    if "deletionVectors" not in (table.protocol().reader_features or ()):
+        return {}
+    by_name, deleted = defaultdict(list), {}
+    for path in paths:
+        by_name[os.path.basename(path)].append(path)
+    for batch in pa.RecordBatchReader.from_stream(table.deletion_vectors()):
+        for url, kept in zip(batch["filepath"].to_pylist(), batch["selection_vector"], strict=True):
+            whole = unquote(url)
+            found = [
+                path for path in by_name[os.path.basename(whole)] if whole.endswith(f"/{path}")
+            ]
+            if not found:
+                raise _refusal(name, "a deletion vector whose file cannot be told")
+            bits = np.packbits(~kept.values.to_numpy(zero_copy_only=False))
+            deleted[max(found, key=len)] = zlib.compress(bits.tobytes(), 1)
+    return deleted

@@ -1,0 +1,133 @@
+"""JSON Lines. Arrow parses a block if its values keep the types of its first rows."""
+
+from __future__ import annotations
+
+import codecs
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.json
+
+from streameval.data.batch import Selection
+from streameval.data.raw import RawColumn
+from streameval.errors import InputError
+from streameval.formats.base import Batches, Block, Format, Outline, ParallelMap, Request
+from streameval.formats.text import Text, line_too_long
+from streameval.formats.text_blocks import Splitter, Syntax
+from streameval.kernels.quotes import PLAIN
+from streameval.limits import limits
+from streameval.storage.locations import DataFile
+
+_ROWS_SAMPLED = 100
+_SAMPLE_BYTES = 1 << 16
+
+
+class JsonLines(Format):
+    title = "JSON Lines"
+    suffixes = (".jsonl", ".ndjson", ".json")
+    signature = rb'(\xef\xbb\xbf)?[\s\[]*\{\s*"[^"]*"\s*:'
+    is_text = True
+    precedence = 2
+
+    def outline(self, file: DataFile, stream: pa.NativeFile, wanted: Selection) -> Outline:
+        """A writer may leave out a key whose value is null, so the keys are those of many rows."""
+        text = Text.of(file, stream, self.options.encoding)
+        with text.opened() as content:
+            head = content.read(limits().csv_line_bytes)
+            if content.read(1):
+                if b"\n" not in head and not head.lstrip().startswith(b"["):
+                    raise line_too_long(file.name)
+                head = head[: head.rfind(b"\n") + 1] or head
+        start = len(codecs.BOM_UTF8) * head.startswith(codecs.BOM_UTF8)
+        keys: dict[str, Any] = {}
+        sought = set(wanted.columns) - set(file.partition_values())
+        for row, record in enumerate(_records(text, head[start:], 0)):
+            keys |= record
+            if row >= _ROWS_SAMPLED and sought <= keys.keys():
+                break
+        blocks: list[Block] | None = None if head[start:].strip() else []
+        return Outline(list(keys), blocks=blocks, layout=(text, start))
+
+    def survey(self, file: DataFile, outline: Outline, run: ParallelMap | None) -> Outline:
+        text, start = outline.layout
+        splitter = Splitter(text, start, run)
+        return splitter.cut(outline, splitter.scan(Syntax(" ", PLAIN)), _count)
+
+    def read(self, file: DataFile, stream: pa.NativeFile, request: Request) -> Batches:
+        names, row = list(request.positions), request.first_row
+        text, _ = request.layout
+        for block, content in text.contents(request.blocks):
+            if block.rows:
+                first = content[: content.find(b"\n", _SAMPLE_BYTES) + 1 or None]
+                sample = list(islice(_records(text, first, row), _ROWS_SAMPLED))
+                columns = _with_arrow(content, block.rows, names, sample, request.selection)
+                if columns is None:
+                    records = _records(text, content, row)
+                    values = zip(*([each.get(n) for n in names] for each in records), strict=True)
+                    columns = {
+                        name: _column(file, name, cells)
+                        for name, cells in zip(names, values, strict=True)
+                    }
+                yield block.rows, columns
+                row += block.rows
+
+
+def _records(text: Text, content: bytes, first_row: int) -> Iterator[dict[str, Any]]:
+    for row, line in enumerate(_lines(content), first_row):
+        try:
+            record = json.loads(line.decode().removeprefix("\ufeff"))
+        except UnicodeError:
+            raise text.undecodable() from None
+        except (ValueError, RecursionError):
+            record = None
+        if not isinstance(record, dict):
+            raise InputError(
+                f"In {text.file.name}, row {row} (counting from 0) is not one JSON object: "
+                f"{line[:60].decode(errors='replace')!r}. Write one object on each line, as "
+                "pandas does with to_json(orient='records', lines=True)."
+            )
+        yield record
+
+
+def _lines(content: bytes) -> list[bytes]:
+    return [line for line in content.splitlines() if line.strip(b" \t")]
+
+
+def _count(content: bytes) -> int:
+    return len(_lines(content))
+
+
+def _with_arrow(
+    content: bytes, rows: int, names: list[str], sample: list[dict[str, Any]], selection: Selection
+) -> dict[str, RawColumn] | None:
+    """Arrow would infer dates from text and round large integers, so it is told the types."""
+    with suppress(pa.ArrowException, OverflowError, UnicodeError):
+        types = {name: pa.array([each.get(name) for each in sample]).type for name in names}
+        for name in set(names) & set(selection.features) - set(selection.labels):
+            if types[name] in (pa.int64(), pa.list_(pa.int64())):  # A later row may have fractions.
+                types[name] = pa.float64() if types[name] == pa.int64() else pa.list_(pa.float64())
+        table = pa.json.read_json(
+            pa.BufferReader(content),
+            pa.json.ReadOptions(use_threads=False, block_size=len(content) + 2),
+            pa.json.ParseOptions(pa.schema(types), unexpected_field_behavior="ignore"),
+        )
+        table.validate(full=True)
+        if len(table) == rows:
+            return {name: table[name] for name in names}
+    return None
+
+
+def _column(file: DataFile, name: str, values: Sequence[Any]) -> RawColumn:
+    types = set(map(type, values))
+    if str in types and types - {str, type(None)}:
+        texts = [value for value in values if isinstance(value, str)]
+        raise InputError(
+            f"In {file.name}, {name!r} holds text, such as {texts[0][:40]!r}, in some rows and "
+            "numbers in others. Write it in one way, and a missing value as null."
+        )
+    return np.fromiter(values, object, len(values))

@@ -1,0 +1,87 @@
+"""NumPy's .npy files: a bare array, or a table if its dtype has fields."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import numpy.lib.format as npy
+import pyarrow as pa
+
+from streameval.data.batch import Selection
+from streameval.data.names import sole_column
+from streameval.errors import InputError
+from streameval.formats.base import Batches, Format, Outline, Request
+from streameval.formats.stored_columns import arrow_type, checked_bytes, row_blocks
+from streameval.kernels.compile import Array
+from streameval.storage.locations import DataFile
+
+
+@dataclass(frozen=True)
+class _Header:
+    shape: tuple[int, ...]
+    by_column: bool
+    dtype: np.dtype[Any]
+    start: int
+
+    @classmethod
+    def of(cls, file: DataFile, stream: pa.NativeFile) -> _Header:
+        try:
+            major, _ = npy.read_magic(stream)
+            read = npy.read_array_header_1_0 if major == 1 else npy.read_array_header_2_0
+            header = cls(*read(stream), stream.tell())
+        except ValueError as error:
+            raise OSError(error) from None
+        if header.dtype.hasobject:
+            raise InputError(
+                f"{file.name} holds pickled Python objects, which can run code when they are "
+                "loaded. Save text as array.astype(str), and numbers in a numeric dtype."
+            )
+        if len(header.shape) not in (1, 2) or (header.dtype.names and len(header.shape) > 1):
+            raise InputError(
+                f"{file.name} has the shape {header.shape}. It must be labels, or rows of features."
+            )
+        size = header.start + math.prod(header.shape) * header.dtype.itemsize
+        if file.size != size:  # A second array, saved to the same file, would be lost too.
+            raise OSError(f"its header promises {size:,} bytes, and it has {file.size:,}")
+        return header
+
+    def rows(self, stream: pa.NativeFile, start: int, stop: int) -> Array:
+        def values(first: int, count: int) -> Array:
+            stream.seek(self.start + first * self.dtype.itemsize)
+            return np.frombuffer(stream.read_buffer(count * self.dtype.itemsize), self.dtype, count)
+
+        length, width = self.shape[0], math.prod(self.shape[1:])
+        if self.by_column and width > 1:
+            return np.stack([values(at * length + start, stop - start) for at in range(width)]).T
+        return values(start * width, (stop - start) * width).reshape(stop - start, *self.shape[1:])
+
+
+class Npy(Format):
+    title = "NumPy"
+    suffixes = (".npy",)
+    signature = rb"\x93NUMPY"
+    precedence = 4
+
+    def is_bare(self, file: DataFile, stream: pa.NativeFile) -> bool:
+        return not _Header.of(file, stream).dtype.names
+
+    def outline(self, file: DataFile, stream: pa.NativeFile, wanted: Selection) -> Outline:
+        header = _Header.of(file, stream)
+        dtype, (rows, *width) = header.dtype, header.shape
+        if dtype.names:
+            cells = {name: (dtype[name].base, dtype[name].shape) for name in dtype.names}
+        else:
+            cells = {sole_column(wanted, file.name, file.partition_values()): (dtype, tuple(width))}
+        types = [arrow_type(*cell) for cell in cells.values()]
+        size = sum(checked_bytes(*cell) for cell in cells.values())
+        blocks = row_blocks(rows, math.prod(width) * dtype.itemsize)
+        return Outline(list(cells), types, blocks, size, layout=header)
+
+    def read(self, file: DataFile, stream: pa.NativeFile, request: Request) -> Batches:
+        for block in request.blocks:
+            rows = request.layout.rows(stream, block.start, block.stop)
+            fields = rows.dtype.names
+            yield block.rows, {name: rows[name] if fields else rows for name in request.positions}

@@ -1,0 +1,117 @@
+"""A text file as UTF-8 bytes, whatever its compression and encoding."""
+
+from __future__ import annotations
+
+import lzma
+import re
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+import pyarrow as pa
+
+from streameval.errors import InputError
+from streameval.formats.base import Block
+from streameval.limits import limits
+from streameval.storage.locations import DataFile, reading
+
+COMPRESSED_SUFFIX = re.compile(r"\.(gz|bz2|zst|lz4|xz)$", re.IGNORECASE)
+_CODECS = {
+    "gzip": rb"\x1f\x8b",
+    "bz2": rb"BZh[1-9](1AY&|\x17rE8)",
+    "zstd": rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18",
+    "lz4": rb"\x04\x22\x4d\x18",
+    "xz": rb"\xfd7zXZ\x00",
+}
+_BUFFER_BYTES = 1 << 18
+_Item = TypeVar("_Item")
+
+
+def codec_of(head: bytes) -> str | None:
+    return next((name for name, start in _CODECS.items() if re.match(start, head)), None)
+
+
+@contextmanager
+def _decompressed(stream: pa.NativeFile, codec: str | None) -> Iterator[Any]:
+    if codec != "xz":
+        yield pa.input_stream(stream, codec, buffer_size=_BUFFER_BYTES)
+        return
+    try:
+        with lzma.LZMAFile(pa.BufferedInputStream(stream, _BUFFER_BYTES)) as unpacked:
+            yield unpacked
+    except lzma.LZMAError as error:
+        raise OSError(error) from None
+
+
+def line_too_long(name: str) -> InputError:
+    return InputError(
+        f"{name} has a line longer than the limit of {limits().csv_line_bytes >> 20} MiB. "
+        "Look for a quote that is never closed, or convert the file to Parquet."
+    )
+
+
+@dataclass(frozen=True)
+class Text:
+    """Offsets count the bytes of the UTF-8 text."""
+
+    file: DataFile
+    encoding: str
+    codec: str | None
+
+    @classmethod
+    def of(cls, file: DataFile, stream: pa.NativeFile, encoding: str) -> Text:
+        return cls(file, encoding, codec_of(stream.read(8)))
+
+    @property
+    def is_sequential(self) -> bool:
+        """Whether a place in the text can be reached only by reading up to it."""
+        return self.codec is not None or self.encoding != "utf-8" or self.file.in_archive
+
+    @contextmanager
+    def opened(self, start: int = 0) -> Iterator[Any]:
+        with reading(self.file.name, self.file.store), self.file.open() as raw:
+            raw.seek(0 if self.is_sequential else start)
+            try:
+                with _decompressed(raw, self.codec) as stream:
+                    if self.encoding != "utf-8":
+                        stream = pa.transcoding_input_stream(stream, self.encoding, "utf-8")
+                    stream.read(start if self.is_sequential else 0)
+                    yield stream
+            except UnicodeError:
+                raise self.undecodable() from None
+
+    def head(self, size: int) -> bytes:
+        """The first bytes, decompressed but not decoded."""
+        with replace(self, encoding="utf-8").opened() as stream:
+            return bytes(stream.read(size))
+
+    def contents(self, blocks: Sequence[Block]) -> Iterator[tuple[Block, bytes]]:
+        """Consecutive blocks, each with its bytes."""
+        with self.opened(blocks[0].start) as stream:
+            for block in blocks:
+                yield block, stream.read(block.stop - block.start)
+
+    def undecodable(self) -> InputError:
+        head = self.head(512)
+        # Text has zero bytes only in UTF-16 or UTF-32, and then in regular places.
+        halves = head[::2], head[1::2]
+        if b"\0" in head and not any(half.count(0) > 0.8 * len(half) for half in halves):
+            return InputError(
+                f"{self.file.name} is in a binary format that streameval does not read. "
+                "Save the data as Parquet or CSV. (If it is UTF-16 text, say so with --encoding.)"
+            )
+        return InputError(
+            f"{self.file.name} is not {self.encoding} text. If it is CSV, name its encoding "
+            "(--encoding), such as cp1252 or utf-16; else save it as CSV or Parquet."
+        )
+
+
+def read_ahead(items: Iterator[_Item]) -> Iterator[_Item]:
+    """Make each item in another thread while the one before is used. None may be None."""
+    with ThreadPoolExecutor(1) as reader:
+        upcoming = reader.submit(next, items, None)
+        while (item := upcoming.result()) is not None:
+            upcoming = reader.submit(next, items, None)
+            yield item
