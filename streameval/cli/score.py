@@ -26,7 +26,7 @@ def _named_paths(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) 
 
 
 @click.command(
-    cls=options.Command, short_help="Score the labelings in Parquet, Arrow or CSV files."
+    cls=options.Command, short_help="Score the labelings in Parquet, CSV or other files."
 )
 @click.argument("paths", nargs=-1, required=True, metavar="PATH...")
 @options.labels(pred_required=False)
@@ -75,7 +75,9 @@ def score(
     min_rows: int,
     **keywords: Any,
 ) -> int:
-    """Score the labelings in files, folders, globs or URLs of Parquet, Arrow IPC or CSV.
+    """Score the labelings in files, folders, globs or URLs.
+
+    They may hold Parquet, Arrow IPC, Delta, CSV, JSON Lines, AnnData, HDF5, Zarr or NumPy.
 
     \b
     streameval score runs/ --pred kmeans --pred 'dbscan_*' --true label --features embedding
