@@ -1,8 +1,9 @@
-"""Awkward layouts, and CSV."""
+"""Awkward layouts, CSV, and arrays on disk."""
 
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
@@ -80,4 +81,95 @@ def csv_texts():
     _csv(text=True)
 
 
-CASES = one_row_group, many_files, csv_integers, csv_texts
+def _large_csv(rows):
+    """An id, two labels and a note, which in one row of a thousand holds what looks like a row."""
+    path = data.FOLDER / f"labels-{rows}.csv"
+    if not path.exists():
+        source, unfinished = data.labels(rows), path.with_suffix(".tmp")
+        sql(
+            f"""COPY (
+                SELECT row_number() OVER () AS id, "true", pred,
+                    CASE WHEN id % 1000 = 0 THEN 'see' || chr(10) || '1,2,3,x' || chr(10) || '.' END AS note
+                FROM '{source}/*.parquet'
+            ) TO '{unfinished}' (FORMAT csv)"""
+        )
+        unfinished.rename(path)
+    return path
+
+
+def csv_shared():
+    """one CSV file of 1e8 rows, with line breaks in some quoted cells"""
+    path = _large_csv(10**8)
+    (ours, report), (peer, cells) = race(
+        {
+            "streameval": lambda: se.evaluate(path, pred="pred", true="true"),
+            "DuckDB's GROUP BY": lambda: sql(
+                f"SELECT \"true\", pred, count(*) FROM '{path}' GROUP BY ALL"
+            ),
+        },
+        repeats=3,
+    )
+    assert report.rows == 10**8
+    check_against_cells(report["pred"], cells)
+    judge("streameval / DuckDB", ours / peer, at_most=1)
+    _, peak, _ = command("whole process", path, "--pred", "pred", "--true", "true")
+    judge("peak MB, one CSV file", peak, at_most=600)
+
+
+def _as_arrays(folder):
+    """The rows of a Parquet folder as X.npy with labels.npy, and as an .h5ad file."""
+    arrays = folder.with_name(f"{folder.name}-arrays")
+    if not (arrays / "_SUCCESS").exists():
+        import anndata
+
+        arrays.mkdir(exist_ok=True)
+        parts = [data.read_blobs(path) for path in sorted(folder.glob("*.parquet"))]
+        points, pred = map(np.concatenate, zip(*parts, strict=True))
+        del parts
+        np.save(arrays / "X.npy", points)
+        np.save(arrays / "labels.npy", pred)
+        with pd.option_context("future.infer_string", False):  # For older releases of anndata.
+            obs = pd.DataFrame({"pred": pd.Categorical(pred)}, np.arange(len(pred)).astype(str))
+            anndata.AnnData(points, obs).write_h5ad(arrays / "cells.h5ad")
+        (arrays / "_SUCCESS").touch()
+    return arrays
+
+
+def _arrays(rows):
+    folder = data.blobs(rows, 256, 40)
+    arrays, scores = _as_arrays(folder), ["calinski_harabasz", "davies_bouldin"]
+    inputs = {
+        "Parquet": (folder, {"pred": "pred", "features": "x"}),
+        ".npy": (arrays / "X.npy", {"pred_data": arrays / "labels.npy"}),
+        ".h5ad": (arrays / "cells.h5ad", {"pred": "pred", "features": "X"}),
+    }
+    runs = {
+        name: partial(se.evaluate, path, metrics=scores, **options)
+        for name, (path, options) in inputs.items()
+    }
+    (parquet, expected), *others = race(runs, repeats=3)
+    for name, (seconds, report) in zip(list(inputs)[1:], others, strict=True):
+        for score in scores:
+            agree(report["pred"][score].value, expected["pred"][score].value)
+        judge(f"{name} / Parquet, {rows:,} rows", seconds / parquet, at_most=1)
+        path, options = inputs[name]
+        flags = [f"--{key.replace('_', '-')}={value}" for key, value in options.items()]
+        _, peak, _ = command(f"whole process, {name}", path, *flags, "--metric", ",".join(scores))
+        judge(f"peak MB, {name}, {rows:,} rows", peak, at_most=600)
+    return arrays, expected["pred"]
+
+
+def arrays_large():
+    """Calinski-Harabasz and Davies-Bouldin of 4 GB as .npy and .h5ad: 4e6 rows of 256 features"""
+    _arrays(4_000_000)
+
+
+def arrays_small():
+    """the same at a tenth of the size, where scikit-learn checks the answer"""
+    arrays, result = _arrays(400_000)
+    points, pred = np.load(arrays / "X.npy").astype(float), np.load(arrays / "labels.npy")
+    agree(result["calinski_harabasz"].value, sk.calinski_harabasz_score(points, pred))
+    agree(result["davies_bouldin"].value, sk.davies_bouldin_score(points, pred))
+
+
+CASES = one_row_group, many_files, csv_integers, csv_texts, csv_shared, arrays_large, arrays_small

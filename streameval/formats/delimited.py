@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import re
+from codecs import BOM_UTF8
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -13,7 +14,7 @@ import pyarrow.csv
 
 from streameval.data.batch import Selection
 from streameval.data.features import holds_vectors
-from streameval.data.raw import Untyped, text_buffers
+from streameval.data.raw import Untyped, plain_arrow, text_buffers
 from streameval.errors import InputError, count_notice
 from streameval.formats.base import Batches, Format, Outline, ParallelMap, Request
 from streameval.formats.csv_header import Header, find_header, no_header
@@ -113,6 +114,8 @@ class _Parser:
         types = dict.fromkeys(names if untidy else (), pa.binary())
         types |= {names[position]: pa.string() for position in positions}
         blanks = f" \t{delimiter}"
+        if untidy and BOM_UTF8 in content:  # A file that was appended to another keeps its mark.
+            content = re.sub(b"(?<![^\r\n])" + BOM_UTF8, b"", content) or b"\n"
         try:
             table = pa.csv.read_csv(
                 pa.py_buffer(self._plain(content)),
@@ -143,18 +146,19 @@ class _Parser:
                 f"Cannot read {self.text.file.name}: {cause}. Give every row as many cells as the "
                 "first, or name the delimiter (--delimiter)."
             ) from None
-        return pa.record_batch([each.combine_chunks() for each in table.columns], list(types))
+        return pa.record_batch(list(map(plain_arrow, table.columns)), list(types))
 
-    def _plain(self, content: bytes) -> bytes | bytearray:
+    def _plain(self, content: bytes) -> bytes | Array:
         """Rewrite what Arrow cannot parse. Its own escape would act in unquoted cells too."""
         if self.quoting != quotes.ESCAPED and not self.header.aligned:
             return content
-        lines = bytearray(content)
+        lines = np.frombuffer(content, np.uint8).copy()
         if self.quoting == quotes.ESCAPED:
             syntax = Syntax(self.header.delimiter, self.quoting)
             syntax.follow(lines, np.zeros(quotes.TALLY_SIZE, np.int64))
         if self.header.aligned:
-            return lines[: quotes.squeeze_spaces(np.frombuffer(lines, np.uint8))] or b"\n"
+            size = quotes.squeeze_spaces(lines)
+            return lines[:size] if size else b"\n"
         return lines
 
     def without_filler(self, batch: pa.RecordBatch) -> pa.RecordBatch:

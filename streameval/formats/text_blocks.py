@@ -34,10 +34,10 @@ class Syntax:
     quoting: int
     titles: tuple[str, ...] = ()  # A row that starts with one of these may repeat the header.
 
-    def follow(self, lines: bytearray, tally: Array) -> tuple[int, int, bool]:
+    def follow(self, lines: Array, tally: Array) -> tuple[int, int, bool]:
         titles = [title.encode() for title in self.titles]
         return quotes.follow_quotes(
-            np.frombuffer(lines, np.uint8),
+            lines,
             ord(self.delimiter),
             self.quoting,
             frozen(np.cumsum([0, *map(len, titles)])),
@@ -85,7 +85,7 @@ class Splitter:
         return total
 
     def all_lines_hold(self, delimiter: str, count: int) -> bool:
-        return all(self._run(partial(_all_lines_hold, delimiter.encode(), count), self._stretches))
+        return all(self._run(partial(_all_lines_hold, ord(delimiter), count), self._stretches))
 
     def cut(self, outline: Outline, scan: Scan, count: Callable[[bytes], int]) -> Outline:
         """Give the outline its blocks. ``count`` parses an untidy one, to tell rows from filler."""
@@ -122,23 +122,22 @@ class _Stretch:
     stop: int | None
     exact: bool  # ``start`` is known to be the start of a line.
 
-    def chunks(self) -> Iterator[tuple[int, bytearray]]:
-        """Whole lines, each time with their offset. The last chunk may be empty."""
+    def chunks(self) -> Iterator[tuple[int, Array]]:
+        """Whole lines, each time with their offset, in a buffer that the next chunk reuses."""
         at = self.start if self.exact else self._next_line(self.start)
         left = np.inf if self.stop is None else self._next_line(self.stop) - at
-        lines = bytearray()
+        step, held = _block_bytes(), 0
+        buffer = np.empty(step + limits().csv_line_bytes, np.uint8)
         with self.text.opened(at) as stream:
-            while left and (more := stream.read(min(_block_bytes(), left))):
-                left -= len(more)
-                end = more.rfind(b"\n") + 1 or more.rfind(b"\r") + 1
-                lines += memoryview(more)[:end]
-                if end:
-                    yield at, lines
-                    at, lines = at + len(lines), bytearray()
-                lines += more[end:]
-                if len(lines) > limits().csv_line_bytes:
+            while left and (more := stream.readinto(buffer[held : held + int(min(step, left))])):
+                left, held = left - more, held + more
+                if end := quotes.end_of_lines(buffer[:held]):
+                    yield at, buffer[:end]
+                    buffer[: held - end] = buffer[end:held]
+                    at, held = at + end, held - end
+                if held > limits().csv_line_bytes:
                     raise line_too_long(self.text.file.name)
-        yield at, lines
+        yield at, buffer[:held]
 
     def _next_line(self, at: int) -> int:
         with self.text.opened(at) as stream:
@@ -160,9 +159,8 @@ def _scan(syntax: Syntax, in_cell: bool, stretch: _Stretch) -> Scan:
     return Scan(starts, stop, tally)
 
 
-def _all_lines_hold(delimiter: bytes, count: int, stretch: _Stretch) -> bool:
-    lines = (line for _, chunk in stretch.chunks() for line in chunk.splitlines())
-    return all(line.count(delimiter) == count for line in lines if line.strip())
+def _all_lines_hold(delimiter: int, count: int, stretch: _Stretch) -> bool:
+    return all(quotes.all_lines_hold(lines, delimiter, count) for _, lines in stretch.chunks())
 
 
 def _recount(text: Text, count: Callable[[bytes], int], blocks: list[Block]) -> list[Block]:

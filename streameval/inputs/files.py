@@ -199,10 +199,12 @@ def cut_file(
         yield whole
         return
     first = first_row = rows = 0
+    total = sum(block.rows for block in footer.blocks)
     for stop, block in enumerate(footer.blocks, start=1):
         rows += block.rows
         size = rows * footer.row_bytes
-        if rows and ((size >= target and not footer.sequential) or stop == len(footer.blocks)):
+        is_full = size >= target and not footer.sequential and first_row + rows < total
+        if rows and (is_full or stop == len(footer.blocks)):
             blocks = tuple(footer.blocks[first:stop])
             yield replace(whole, rows=rows, size=size, blocks=blocks, first_row=first_row)
             first, first_row, rows = stop, first_row + rows, 0

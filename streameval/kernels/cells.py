@@ -98,8 +98,6 @@ def keep_filler(
     """Keep those bits of each row's verdict that hold of its cell. The first title is its own."""
     for row in range(verdicts.size):
         start, stop = _trim(data, bounds[row], bounds[row + 1])
-        if stop - start > 2 and data[start] == 0xEF and data[start + 1] == 0xBB:
-            start += 3  # The byte-order mark of a file that was appended to another.
         verdict = BLANK * (start == stop)
         for title in range(title_bounds.size - 1):
             begin = title_bounds[title]

@@ -135,6 +135,30 @@ def follow_quotes(
 
 
 @kernel
+def end_of_lines(data: Array) -> int:
+    """The position after the last line end, or 0."""
+    end = data.size
+    while end and not _ends_line(data[end - 1]):
+        end -= 1
+    return end
+
+
+@kernel
+def all_lines_hold(data: Array, delimiter: int, count: int) -> bool:
+    """Whether each line that is not blank has ``count`` delimiters, whatever its quotes."""
+    found, has_text = 0, False
+    for at in range(data.size + 1):
+        byte = data[at] if at < data.size else _LF
+        if _ends_line(byte):
+            if has_text and found != count:
+                return False
+            found, has_text = 0, False
+        found += byte == delimiter
+        has_text |= byte > _SPACE
+    return True
+
+
+@kernel
 def squeeze_spaces(data: Array) -> int:
     """Leave one space between cells and none around a row, in place. Returns the new length."""
     size, is_open, quoted_cell, gap, in_row = 0, False, False, False, False

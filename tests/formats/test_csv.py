@@ -46,6 +46,9 @@ SPELLINGS = {
     "TSV without quoting": CLEAN.replace(",n\n", ',"n\n', 1)[:-1].replace(",", "\t") + '"\n',
     "TSV with a line break": CLEAN.replace(",n\n", ',"a\nb"\n').replace(",", "\t"),
     "line break at the very end": CLEAN[:-2] + '"n\n"\n',
+    "appended with quotes": FRAME[:2].to_csv(index=False, quoting=1)
+    + "\ufeff"
+    + FRAME[2:].to_csv(index=False, quoting=1),
     "appended files": FRAME[:2].to_csv(index=False) + "\ufeff" + FRAME[2:].to_csv(index=False),
 }
 
@@ -170,3 +173,10 @@ def test_a_row_of_data_is_no_header(rows, pred, true, tmp_path):
 def test_rows_may_equal_the_numbers_that_pandas_gives_as_names(tmp_path):
     text = pd.DataFrame([[0, 1], [1, 0], [0, 1], [2, 2]]).to_csv(index=False)
     assert se.evaluate(csv_file(tmp_path, text), pred="0", true="1").rows == 4
+
+
+def test_every_task_reports_the_headers_that_it_left_out(tmp_path, limit):
+    limit(smallest_piece_bytes=20)
+    path = csv_file(tmp_path, "t,p\n" + ("0,0\n" * 50 + "t,p\n" * 9) * 3)
+    with pytest.warns(se.InputWarning, match="^27 rows of .* repeat its header"):
+        assert label_result(path).rows == 150
