@@ -54,6 +54,8 @@ class Scan:
     tally: Array
 
     def then(self, other: Scan) -> Scan:
+        if other.stop == self.stop:  # A long line has left that stretch nothing.
+            return self
         tally = self.tally + other.tally
         tally[[quotes.OPEN, quotes.SPANS]] = other.tally[[quotes.OPEN, quotes.SPANS]]
         return Scan(self.starts + other.starts, other.stop, tally)
