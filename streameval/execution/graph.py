@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 import uuid
+from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any
@@ -90,7 +91,7 @@ class Graph:
 def merge_states(*states: Any) -> Any:
     """A new state of them all: Dask may need the inputs again, so none of them changes."""
     first = states[0]
-    if isinstance(first, dict):
+    if isinstance(first, dict) and not isinstance(first, Counter):
         return {key: merge_states(*(state[key] for state in states)) for key in first}
     return first.merged(states) if hasattr(first, "merged") else reduce(operator.add, states)
 
