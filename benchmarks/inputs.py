@@ -89,7 +89,7 @@ def _large_csv(rows):
         sql(
             f"""COPY (
                 SELECT row_number() OVER () AS id, "true", pred,
-                    CASE WHEN id % 1000 = 0 THEN 'see' || chr(10) || '1,2,3,x' || chr(10) || '.' END AS note
+                    CASE WHEN id % 1000 = 0 THEN E'see\\n1,2,3,x\\n.' END AS note
                 FROM '{source}/*.parquet'
             ) TO '{unfinished}' (FORMAT csv)"""
         )
