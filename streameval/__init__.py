@@ -13,6 +13,8 @@ from streameval.errors import ClusterError, InputError, InputWarning
 if TYPE_CHECKING:
     from streameval.api.accumulators import Contingency, Moments
     from streameval.api.agreement import agreement
+    from streameval.api.diff import diff
+    from streameval.api.diff_result import Diff
     from streameval.api.evaluate import evaluate
     from streameval.api.report import Report
     from streameval.api.window import Window
@@ -27,6 +29,7 @@ __all__ = [
     "Alert",
     "ClusterError",
     "Contingency",
+    "Diff",
     "InputError",
     "InputWarning",
     "Moments",
@@ -37,6 +40,7 @@ __all__ = [
     "State",
     "Window",
     "agreement",
+    "diff",
     "evaluate",
     "load",
 ]
@@ -44,6 +48,7 @@ __all__ = [
 _HOMES = {
     "Alert": "results.thresholds",
     "Contingency": "api.accumulators",
+    "Diff": "api.diff_result",
     "Moments": "api.accumulators",
     "Monitor": "monitor.monitor",
     "Report": "api.report",
@@ -52,6 +57,7 @@ _HOMES = {
     "State": "monitor.loading",
     "Window": "api.window",
     "agreement": "api.agreement",
+    "diff": "api.diff",
     "evaluate": "api.evaluate",
     "load": "monitor.loading",
 }

@@ -21,7 +21,9 @@ ROOT = Path(__file__).parents[1]
 
 # Each part imports only from those before it.
 LAYERS = "errors limits kernels data scores estimates statistics storage formats inputs outputs"
-LAYERS += " execution silhouette results passes render api monitor metrics charts cli __main__"
+LAYERS += (
+    " execution silhouette results passes diffing render api monitor metrics charts cli __main__"
+)
 
 
 def imports():
@@ -49,18 +51,10 @@ def test_imports_run_one_way():
     graphlib.TopologicalSorter(graph).prepare()  # It raises at a circle, also within a folder.
 
 
-# These classes, with their methods, and functions do not have their full docstrings yet.
-NOT_YET_DOCUMENTED = {
-    "diff",
-}
-
-
 def public_objects():
     """Every public function, class, method and property, by its name."""
     for module in (se, metrics, charts):
         for name in module.__all__:
-            if module is se and name in NOT_YET_DOCUMENTED:
-                continue
             value = getattr(module, name)
             yield pytest.param(value, id=f"{module.__name__}.{name}")
             for title, member in inspect.getmembers(value) if inspect.isclass(value) else ():
@@ -162,5 +156,6 @@ def test_the_examples_run(example, tmp_path):
         "digit_labelings": "14 labelings",
         "digits": "All agree with scikit-learn",
         "drifting_stream": "over the limit",
+        "release_gate": "All rows, which only a simulation can know",
     }
     assert expected[example.stem] in done.stdout

@@ -81,7 +81,7 @@ def open_inputs(data: Any, pred: Any, true: Any, features: Any, options: Options
     spec = _spec_of(selections, taken, options)
     if joins.true_data is not None:
         used = replace(source.selection, attached=(*spec.pred, *spec.by))
-        true, side = _open_truth(true, base, used, by_key, options)
+        true, side = open_truth(true, base, used, by_key, options)
         sides.append(side)
         spec = replace(spec, true=true, true_alias=next(iter(side.columns.values())))
     elif joins.true_sample and spec.true is None:
@@ -153,7 +153,7 @@ def _open_predictions(pred: Any, base: Selection, options: Options) -> list[Side
     return sides
 
 
-def _open_truth(
+def open_truth(
     true: Any, base: Selection, used: Selection, by_key: bool, options: Options
 ) -> tuple[str, Side]:
     """The name of the true labels, and their source. Two runs may use one name for their labels."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from streameval.errors import some_of
 from streameval.results.results import Results
@@ -12,19 +12,20 @@ from streameval.statistics.table_statistics import Key
 if TYPE_CHECKING:
     import pandas as pd
 
+_Part = TypeVar("_Part")
 _Report = TypeVar("_Report", bound=Results)
 
 
-class Slices(Mapping[Any, _Report], Generic[_Report]):
-    """Reports by the value of the ``by`` column, or by a tuple of values if there are several.
+class SliceMapping(Mapping[Any, _Part]):
+    """Slices by the value of the ``by`` column, or by a tuple of values if there are several.
 
     ``None`` is the key of the rows that have no value. Without ``by`` the mapping is empty.
     """
 
-    def __init__(self, by: tuple[str, ...], reports: Mapping[Key, _Report]) -> None:
+    def __init__(self, by: tuple[str, ...], reports: Mapping[Key, _Part]) -> None:
         self._by, self._reports = by, reports
 
-    def __getitem__(self, key: Any) -> _Report:
+    def __getitem__(self, key: Any) -> _Part:
         whole = key if isinstance(key, tuple) else (key,)
         if whole not in self._reports:
             known = f"There are {some_of(self)}." if self._by else "Pass by= to get slices."
@@ -39,6 +40,10 @@ class Slices(Mapping[Any, _Report], Generic[_Report]):
 
     def __repr__(self) -> str:
         return f"<{len(self):,} slices by {some_of(self._by) or 'nothing'}>"
+
+
+class Slices(SliceMapping[_Report]):
+    """The reports of the slices."""
 
     def to_pandas(self) -> pd.DataFrame:
         """All slices in one table.

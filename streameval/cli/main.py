@@ -12,6 +12,7 @@ import click
 from streameval import __version__
 from streameval.cli.agreement import agreement
 from streameval.cli.demo import demo
+from streameval.cli.diff import diff
 from streameval.cli.merge import merge
 from streameval.cli.printing import BAD_INPUT, FAILED, INTERRUPTED, STANDARD_OUTPUT, say
 from streameval.cli.score import score
@@ -22,7 +23,7 @@ from streameval.outputs.termination import unwinding_on_termination
 
 
 @click.group(
-    commands=[score, agreement, scores, merge, watch, demo],
+    commands=[score, diff, agreement, scores, merge, watch, demo],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="streameval", message="%(prog)s %(version)s")

@@ -55,19 +55,19 @@ def names(*flags: str, help: str, metavar: str = "COL", required: bool = False) 
     )
 
 
-def _pairs(*flags: str, metavar: str, read: Callable[[str], Any], help: str) -> Decorator:
+def pairs(*flags: str, metavar: str, read: Callable[[str], Any], help: str) -> Decorator:
     def collect(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> dict[str, Any]:
         try:
-            pairs = [
+            given = [
                 (name.strip(), read(value))
                 for name, value in (text.split("=", 1) for text in texts)
             ]
         except ValueError:  # The text is not echoed: it may be a secret.
             raise click.BadParameter(f"write it as {metavar}.") from None
-        for name, count in Counter(name for name, _ in pairs).items():
+        for name, count in Counter(name for name, _ in given).items():
             if count > 1:
                 _warn_of_repeats(f"{flags[0]} {name}", count)
-        return dict(pairs)
+        return dict(given)
 
     return click.option(*flags, multiple=True, metavar=metavar, callback=collect, help=help)
 
@@ -170,13 +170,13 @@ scores = _together(
         show_default=True,
         help="The V-measure's weight on completeness.",
     ),
-    _pairs(
+    pairs(
         "--fail-under",
         metavar="NAME=NUMBER",
         read=float,
         help="Exit 1 if a score is under this. Repeatable.",
     ),
-    _pairs(
+    pairs(
         "--fail-over",
         metavar="NAME=NUMBER",
         read=float,
@@ -196,7 +196,7 @@ files = _together(
         metavar="TEXT",
         help="A label or feature that means missing, such as NA. Repeatable.",
     ),
-    _pairs(
+    pairs(
         "--storage-option",
         "storage_options",
         metavar="KEY=VALUE",

@@ -191,6 +191,17 @@ class Outputs:
         self._cleanup.callback(shutil.rmtree, output.hidden, ignore_errors=True)
         return output
 
+    def make_folder(self, path: AnyPath) -> None:
+        """Make a folder for outputs, which is taken away again if none of them appears in it."""
+        if "://" in os.fspath(path) or Path(path).is_dir():
+            return  # An output in a URL is refused when it is added.
+        try:
+            Path(path).mkdir()
+        except OSError as error:
+            raise InputError(f"Cannot make the folder {path}: {error.strerror}.") from None
+        self._cleanup.enter_context(unwinding_on_termination())
+        self._cleanup.callback(_remove_if_empty, Path(path))
+
     def protect(self, inputs: Iterable[AnyPath]) -> None:
         """No output, added before or after, may replace these files or be their folder."""
         self._inputs += inputs
@@ -221,6 +232,11 @@ class Outputs:
         """The outputs that a caller has ``shared``, or else new ones."""
         shared = _shared.get()
         return cls() if shared is None else nullcontext(shared)
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()
 
 
 def _refuse_inputs(output: Staged, inputs: Iterable[AnyPath]) -> None:

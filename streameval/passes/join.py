@@ -98,11 +98,11 @@ def _run(
 
 
 def _read_right(
-    batches: Iterator[Batch], spec: JoinSpec, by: tuple[str, ...]
+    batches: Iterator[Batch], spec: JoinSpec, shared: tuple[str, ...]
 ) -> tuple[JoinCounts, list[Rows]]:
     found, read = [], 0
     for batch in batches:
-        found.append(spec.right_rows(batch, by))
+        found.append(spec.right_rows(batch, shared))
         read += batch.rows
     keyless = read - sum(map(len, found))
     return JoinCounts(right_rows=read, right_keyless=keyless, notices=collected_notices()), found
@@ -158,8 +158,9 @@ def _shuffle(left: Scan, right: Scan, spec: JoinSpec) -> tuple[JoinCounts, list[
             )
             for at, task in enumerate(left.tasks)
         ]
-        by = right.data.selection.by
-        sent = right.read_all(graph, "read-right", meter, _send_right, spec, by, shuffle)
+        own = right.data.selection
+        shared = (*own.by, *filter(None, [own.true])) if spec.outer else ()
+        sent = right.read_all(graph, "read-right", meter, _send_right, spec, shared, shuffle)
         messages = graph.pick_each("rows", stayed + sent, 2)
         joined = [
             graph.add("join", _match, spec, selection, number, meter, *inbox)
@@ -181,9 +182,9 @@ def _send_left(
 
 
 def _send_right(
-    batches: Iterator[Batch], spec: JoinSpec, by: tuple[str, ...], shuffle: Shuffle
+    batches: Iterator[Batch], spec: JoinSpec, shared: tuple[str, ...], shuffle: Shuffle
 ) -> tuple[JoinCounts, None, list[Message]]:
-    counts, found = _read_right(batches, spec, by)
+    counts, found = _read_right(batches, spec, shared)
     return counts, None, _messages(found, _RIGHT, spec, shuffle)
 
 

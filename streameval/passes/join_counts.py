@@ -80,7 +80,10 @@ class JoinedRows:
             )
             if self._spec.unmatched is None:
                 self._note_unmatched(rows, codes)
-                rows, codes = rows.take(matched), codes[matched]
+            else:  # Kept apart, the matched rows' integer labels stay plain and small.
+                unmatched = rows.without(self._dropped).take(np.flatnonzero(codes < 0))
+                self._rows.append(self._spec.filled(unmatched, self._spec.unmatched))
+            rows, codes = rows.take(matched), codes[matched]
         self._rows.append(index.attach(rows, codes).without(self._dropped))
         if self._spec.outer:
             self._rows.append(index.unmatched_rows(codes, like=self._rows[-1]))

@@ -32,12 +32,15 @@ class JoinSpec:
     left_name: str = "the data"  # What messages call the two sides.
     right_name: str = "true_data"
 
-    def right_rows(self, batch: Batch, by: Sequence[str]) -> Rows:
-        """The rows that have keys, under the names that their columns get in the join."""
+    def right_rows(self, batch: Batch, shared: Sequence[str]) -> Rows:
+        """The rows that have keys, under the names that their columns get in the join.
+
+        The ``shared`` columns stand in for those of the left side, in rows that it lacks.
+        """
         rows, _ = split_by_key(batch, self.right_on)
         names = [*zip(self.right_on, self.left_on, strict=True), *self.columns.items()]
         labels = {new: rows.labels[old] for old, new in names}
-        return Rows(rows.select(by).labels | labels, rows.counts)
+        return Rows(rows.select(shared).labels | labels, rows.counts)
 
     def filled(self, rows: Rows, label: Labels) -> Rows:
         attached = dict.fromkeys(self.columns.values(), label.take(np.zeros(len(rows), np.int64)))
@@ -83,13 +86,9 @@ class KeyIndex:
         return codes
 
     def attach(self, rows: Rows, codes: Array) -> Rows:
-        """Give left rows the columns of their matches, or else the label for no match."""
-        columns = self.rows.select(self.spec.columns.values()).labels
-        if self.spec.unmatched is not None and codes.min(initial=0) < 0:
-            fill = self.spec.unmatched
-            columns = {name: Labels.concat([each, fill]) for name, each in columns.items()}
-            codes = np.where(codes < 0, len(self.rows), codes)
-        return replace(rows, labels=rows.labels | Rows(columns).take(codes).labels)
+        """Give left rows the columns of their matches."""
+        columns = Rows(self.rows.select(self.spec.columns.values()).labels)
+        return replace(rows, labels=rows.labels | columns.take(codes).labels)
 
     def unmatched_rows(self, codes: Array, like: Rows) -> Rows:
         """The rows that none of these codes names, with the columns of the joined rows."""

@@ -3,13 +3,11 @@
 import csv
 import io
 import math
-from datetime import UTC, datetime
 
 from rich.cells import cell_len
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from streameval import __version__
 from streameval.errors import printable
 from streameval.render.terminal import inert, plain_table
 from streameval.render.wording import better, number, plural
@@ -88,11 +86,10 @@ def as_csv(found: Agreement) -> str:
 
 def as_page(found: Agreement) -> str:
     from streameval.render.agreement_chart import agreement
-    from streameval.render.page import draw, templates
+    from streameval.render.page import described, draw, templates
 
     whole = len(found.names) <= _MOST_IN_PAGE
     headings, *rows = _matrix(found) if whole else _extremes(found)
-    made = {"streameval": __version__, "made": f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC"}
     return (
         templates()
         .get_template("agreement.html")
@@ -103,7 +100,7 @@ def as_page(found: Agreement) -> str:
             headings=headings,
             rows=rows,
             remarks=[*([_MATRIX_KEY] if whole else []), _MEAN_KEY, *found.notes],
-            score=SCORES[found.metric],
-            run=found.run | made,
+            readings=[SCORES[found.metric]],
+            run=described(found.run),
         )
     )

@@ -3,7 +3,7 @@
 import base64
 import io
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
 from functools import cache, partial
 from typing import Any, NamedTuple
@@ -65,7 +65,7 @@ def _comparison(report: Results) -> dict[str, Any]:
         "preds": list(report),
         "lines": scores + wording.count_lines(report),
         "remarks": [wording.legend(scores), *wording.notes(report)],
-        "slices": slice_table(report, _SLICES_SHOWN, most_scores=6),
+        "table": slice_table(report, _SLICES_SHOWN, most_scores=6),
     }
 
 
@@ -81,11 +81,6 @@ def write_page(
     monitor: dict[str, Any] | None = None,
 ) -> None:
     names = list(next(iter(report.values())))
-    run = {
-        name: ", ".join(value) if isinstance(value, list) else value
-        for name, value in report._run.items()
-    }
-    made = {"streameval": __version__, "made": f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC"}
     page = (
         templates()
         .get_template("page.html")
@@ -101,10 +96,19 @@ def write_page(
                 if result._details and result.rows
             },
             readings=[SCORES[name] for name in names if name in SCORES],
-            run={name: value for name, value in (run | made).items() if value not in (None, "")},
+            run=described(report._run),
         )
     )
     file.write(page.encode())
+
+
+def described(run: Mapping[str, Any]) -> dict[str, Any]:
+    """The lines of "How this was made"."""
+    spelt = {
+        name: ", ".join(each) if isinstance(each, list) else each for name, each in run.items()
+    }
+    made = {"streameval": __version__, "made": f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC"}
+    return {name: value for name, value in (spelt | made).items() if value not in (None, "")}
 
 
 def draw(chart: Callable[..., Any], height: float, *arguments: Any) -> Chart:

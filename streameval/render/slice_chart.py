@@ -66,7 +66,7 @@ def slices(
         ax.hlines(places, low, high, dots.get_color(), linewidth=1)
         if total.value is not None and not total.stand_in:
             ax.axvline(total.value, color=dots.get_color(), linestyle="--", linewidth=1)
-    name_ticks(ax.yaxis, (f"{slice_name(part)} ({part.rows:,})" for part in shown), size=8)
+    name_ticks(ax.yaxis, (f"{slice_name(part._key)} ({part.rows:,})" for part in shown), size=8)
     ax.set_ylim(len(shown) - 0.4, -0.6)
     ax.set_ylabel(as_text(", ".join(report._by)) + " (rows)")
     ax.set_xlabel("dashed: all rows")

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from streameval.render import wording
 from streameval.results.results import Results
 from streameval.scores.table import SCORES
+from streameval.statistics.table_statistics import Key
 
 # The first of these that a report has ranks its slices. They do not grow with the row count.
 _LEADING = (
@@ -41,19 +42,19 @@ def worst_first(report: Results, score: str, min_rows: int = 1) -> list[Results]
     return sorted(report._slices.values(), key=merit)
 
 
-def slice_name(part: Results) -> str:
-    values = ("(null)" if value is None else str(value) for value in part._by_values.values())
+def slice_name(key: Key | None) -> str:
+    values = ("(null)" if value is None else str(value) for value in key or ())
     return wording.shortened(", ".join(values), _NAME_WIDTH)
 
 
-class SliceTable(NamedTuple):
+class TextTable(NamedTuple):
     title: str
     headings: list[str]  # The first `labels` of them head text, and the rest numbers.
     labels: int
     rows: list[list[str]]
 
 
-def slice_table(report: Results, most_slices: int, most_scores: int) -> SliceTable | None:
+def slice_table(report: Results, most_slices: int, most_scores: int) -> TextTable | None:
     names = leading_scores(report, report._run.get("ranked_by"))[:most_scores]
     if not report._slices or not names:
         return None
@@ -63,7 +64,7 @@ def slice_table(report: Results, most_slices: int, most_scores: int) -> SliceTab
     for part in shown:
         for place, (pred, result) in enumerate(part.items()):
             labels = [
-                slice_name(part) * (not place),
+                slice_name(part._key) * (not place),
                 *[wording.shortened(pred, _NAME_WIDTH)] * several,
             ]
             cells = (wording.score_cell(result[name]) for name in names)
@@ -74,4 +75,4 @@ def slice_table(report: Results, most_slices: int, most_scores: int) -> SliceTab
     which = f"The worst {len(shown)} of {count}" if len(shown) < len(report._slices) else count
     by = wording.shortened(", ".join(report._by), _NAME_WIDTH)
     headings = [by, *["pred"] * several, "rows", *names]
-    return SliceTable(f"{which}, worst first by {names[0]}", headings, 1 + several, rows)
+    return TextTable(f"{which}, worst first by {names[0]}", headings, 1 + several, rows)

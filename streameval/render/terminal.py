@@ -11,7 +11,7 @@ from rich.text import Text
 
 from streameval.errors import printable
 from streameval.render import wording
-from streameval.render.slices import slice_table
+from streameval.render.slices import TextTable, slice_table
 from streameval.render.wording import Cell, Line
 from streameval.results.results import Results
 
@@ -22,9 +22,13 @@ _CSV_FIELDS = ("value", "exact", "low", "high", "rows", "note")
 
 
 def as_text(report: Results, width: int = 80, details: bool = False) -> str:
+    return plain_text(render(report, width, details), width)
+
+
+def plain_text(shown: RenderableType, width: int) -> str:
     console = Console(file=io.StringIO(), width=width, color_system=None, force_jupyter=False)
     with console.capture() as captured:
-        console.print(render(report, width, details))
+        console.print(shown)
     return "\n".join(line.replace("\xa0", " ").rstrip() for line in captured.get().splitlines())
 
 
@@ -60,20 +64,22 @@ def render(report: Results, width: int, details: bool = False) -> RenderableType
 
 
 def _slices(report: Results, width: int) -> list[RenderableType]:
-    """The worst slices, with as many of their scores as fit."""
     found = slice_table(report, _SLICES_SHOWN, most_scores=6)
-    if found is None:
-        return []
+    return [] if found is None else ["", Text(found.title, style="bold"), text_table(found, width)]
+
+
+def text_table(found: TextTable, width: int) -> Table:
+    """The table, with as many of its columns as fit."""
     table, free = plain_table(), width
     for place, column in enumerate(zip(found.headings, *found.rows, strict=True)):
-        free -= _GAP + max(map(cell_len, column))
+        free -= _GAP * (place > 0) + max(map(cell_len, column))
         if free < 0 and place > found.labels + 1:
             break
         justify: JustifyMethod = "left" if place < found.labels else "right"
         table.add_column(Text(column[0]), justify=justify, overflow="fold")
     for row in found.rows:
         table.add_row(*map(Text, row[: len(table.columns)]))
-    return ["", Text(found.title, style="bold"), table]
+    return table
 
 
 def _listed(worst: wording.Worst) -> RenderableType:

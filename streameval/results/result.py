@@ -19,7 +19,29 @@ ACCOUNT = ("missing", "dropped_noise", "unmatched", "late")
 
 
 @dataclass(frozen=True, eq=False)
-class Result(Mapping[str, Score]):
+class ScoresByName(Mapping[str, Score]):
+    """Scores, which can also be looked up by their short names."""
+
+    _scores: dict[str, Score]
+
+    def __getitem__(self, name: str) -> Score:
+        name = name if name in self._scores else canonical(name)
+        if name not in self._scores:
+            raise KeyError(f"No score {name!r} was computed. {suggestion(name, self._scores)}")
+        return self._scores[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._scores)
+
+    def __len__(self) -> int:
+        return len(self._scores)
+
+    def __repr__(self) -> str:
+        return repr(self._scores)
+
+
+@dataclass(frozen=True, eq=False)
+class Result(ScoresByName):
     """The scores of one labeling: a mapping from each score's name to its ``Score``.
 
     Attributes
@@ -46,7 +68,6 @@ class Result(Mapping[str, Score]):
     (2, 1, 1.0)
     """
 
-    _scores: dict[str, Score]
     rows: int
     n_clusters: int
     missing: int = 0
@@ -58,18 +79,6 @@ class Result(Mapping[str, Score]):
     _details: Details | None = field(default=None, repr=False)
     _sample: tuple[Sample, Labeling, Settings] | None = field(default=None, repr=False)
     _lacks_rows: bool = False  # Its own data set lacked some of the rows.
-
-    def __getitem__(self, name: str) -> Score:
-        name = name if name in self._scores else canonical(name)
-        if name not in self._scores:
-            raise KeyError(f"No score {name!r} was computed. {suggestion(name, self._scores)}")
-        return self._scores[name]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._scores)
-
-    def __len__(self) -> int:
-        return len(self._scores)
 
     def __repr__(self) -> str:
         values = ", ".join(f"{name}={score.value}" for name, score in self.items())

@@ -55,12 +55,18 @@ class Results(Mapping[str, Result]):
     @property
     def _title(self) -> str | None:
         """Which rows these are, if they are not all of them."""
-        if self._key is None:
-            return None
-        return ", ".join(f"{name}={value!r}" for name, value in self._by_values.items())
+        return None if self._key is None else slice_title(self._by, self._key)
 
     @property
     def _by_values(self) -> dict[str, Any]:
-        """The values that this slice has, in a form that JSON can hold."""
-        values = (value.hex() if isinstance(value, bytes) else value for value in self._key or ())
-        return dict(zip(self._by, values, strict=False))
+        return slice_values(self._by, self._key or ())
+
+
+def slice_values(by: tuple[str, ...], key: Key) -> dict[str, Any]:
+    """The values that a slice has, in a form that JSON can hold."""
+    values = (value.hex() if isinstance(value, bytes) else value for value in key)
+    return dict(zip(by, values, strict=False))
+
+
+def slice_title(by: tuple[str, ...], key: Key) -> str:
+    return ", ".join(f"{name}={value!r}" for name, value in slice_values(by, key).items())

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -24,15 +24,17 @@ class Shortlist:
     length: int = field(default_factory=lambda: limits().listed_clusters)
 
     @classmethod
-    def of(cls, rows: Rows, by: str) -> Shortlist:
+    def of(cls, rows: Rows, by: str, length: int | None = None) -> Shortlist:
         ranked = np.flatnonzero(rows.arrays[by] > 0)
         kept = rows if len(ranked) == len(rows) else rows.take(ranked)
-        return cls(by, (kept,), len(ranked))._trimmed()
+        return cls(by, (kept,), len(ranked), length or limits().listed_clusters)._trimmed()
 
     def __add__(self, other: Shortlist) -> Shortlist:
         if not other.parts:
             return self
-        both = Shortlist(self.by, self.parts + other.parts, self.candidates + other.candidates)
+        both = Shortlist(
+            self.by, self.parts + other.parts, self.candidates + other.candidates, other.length
+        )
         return both._trimmed()
 
     @property
@@ -53,7 +55,7 @@ class Shortlist:
     def _trimmed(self) -> Shortlist:
         if sum(map(len, self.parts)) <= 4 * self.length:
             return self
-        return Shortlist(self.by, (self.ranked(),), self.candidates)
+        return replace(self, parts=(self.ranked(),))
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -101,7 +101,11 @@ def slices_in(
                 }
         for key, table in totals[spec.statistic(Kind.TABLE, pred, spec.by)].by_group():
             found[key][pred] = LabelingStatistics(table, **clusters.get(key, {}))
-    return {key: found[key] for key in sorted(found, key=lambda key: list(map(_sort_key, key)))}
+    return {key: found[key] for key in sorted_keys(found)}
+
+
+def sorted_keys(keys: Iterable[Key]) -> list[Key]:
+    return sorted(keys, key=lambda key: list(map(_sort_key, key)))
 
 
 def _sort_key(label: Label) -> tuple[int, Label]:

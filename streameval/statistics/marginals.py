@@ -1,7 +1,7 @@
 """Reduce a contingency table to its totals, in two steps that each work on any part of it.
 
 ``reduce_cells`` takes whole cells, and ``reduce_clusters`` whole clusters of either side. A table
-in memory and one that is spread over a cluster both go through them, and so give the same result.
+in memory and one spread over Dask workers both go through them, and so give the same result.
 """
 
 from __future__ import annotations
@@ -127,6 +127,11 @@ def few_clusters(labels: Labels) -> BoundedRows:
     return BoundedRows.of(Rows({PRED: labels}).combined(), FEW_CLUSTERS)
 
 
+def parts_of(cells: Rows, side: str, depth: Depth) -> Rows:
+    """Cells to which no policy applies, as ``reduce_clusters`` takes them."""
+    return _as_deep_as(depth, _as_parts(cells, side, cells.weights))
+
+
 def _as_parts(cells: Rows, side: str, sizes: Array) -> Rows:
     own = {LABEL: cells.labels[side], **cells.select(groups_in(cells)).labels}
     return Rows(own | {_SIZE: Labels(sizes), _OTHER: cells.labels[SIDES[side]]})
@@ -155,7 +160,7 @@ def cluster_keys(parts: Rows) -> list[str]:
 
 def _as_deep_as(depth: Depth, parts: Rows) -> Rows:
     if depth > Depth.SIZES:
-        return parts.select([*cluster_keys(parts), _SIZE, _OTHER][: None if depth > 1 else -1])
+        return parts if depth == Depth.DETAILS else parts.without([_OTHER])
     rows = _rows_in(parts)
     # Where there are enough cells for it to matter they are small, and a byte each is sent.
     small = rows.astype(np.uint8) if rows.max(initial=0) < 256 else rows

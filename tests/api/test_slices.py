@@ -111,7 +111,7 @@ def test_the_command_shows_and_judges_the_worst_slices(cli, tmp_path):
     done = cli(*flags, "--fail-under", "ari=0.6", "--html", tmp_path / "page.html")
     assert done.status == 1
     assert done.err.count("for country=") == done.err.count("country='=BR'") == 1
-    for shown in (done.out, (tmp_path / "page.html").read_text().partition('id="slices"')[2]):
+    for shown in (done.out, (tmp_path / "page.html").read_text().partition("worst first")[2]):
         assert shown.index("=BR") < shown.index("US") < shown.index("tiny")
     lines = pd.read_csv(io.StringIO(cli(*flags, "--metric", "rand", "--format", "csv").out))
     assert lines["country"].fillna("").tolist() == ["", "'=BR", "US", "tiny"]

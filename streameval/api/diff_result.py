@@ -1,0 +1,135 @@
+"""What ``diff`` returns."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from streameval.api.slices import SliceMapping
+from streameval.outputs.staging import Outputs
+from streameval.render.page_file import stage_page
+from streameval.results.change import Comparison
+from streameval.results.results import slice_values
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Diff(Comparison):
+    """How a new run differs from an old one. It prints as a table that leads with the answer.
+
+    Attributes
+    ----------
+    rows : dict
+        How many rows are ``"common"`` to both runs, were ``"added"`` or were ``"removed"``, and
+        how many of the common ones ``"moved"``.
+    clusters : dict
+        How many new clusters are ``"same"``, ``"merged"``, ``"split"``, ``"mixed"`` or ``"new"``,
+        and how many old ones are ``"gone"``.
+    agreement : Result
+        The label scores of the new run against the old one, on the common rows. They are exact.
+    old, new : Result or None
+        Each run against the truth, on its own rows. ``None`` without truth.
+    change : Mapping of str to Score
+        New minus old for each score, with a paired interval if the truth is a sample. It is empty
+        without truth.
+    verdict : {"better", "worse", "too close to tell"} or None
+        What the change in the first of ``metrics``, or else in ``pair_f1``, says of the new run.
+    left_out : dict
+        For ``"old"`` and ``"new"``, the rows that were ``"missing"`` or ``"dropped_noise"``.
+    largest_changes : pandas.DataFrame
+        The hundred clusters that changed by the most rows.
+    slices : Mapping
+        With ``by``, a ``Diff`` of each value's rows.
+
+    Examples
+    --------
+    >>> import streameval as se
+    >>> old, new = {"id": [1, 2, 3], "c": [0, 0, 1]}, {"id": [1, 2, 3, 4], "c": [7, 7, 7, 8]}
+    >>> se.diff(old, new, pred="c", on="id").rows
+    {'common': 3, 'added': 1, 'removed': 0, 'moved': 1}
+    """
+
+    @property
+    def slices(self) -> SliceMapping[Diff]:
+        """A ``Diff`` for each value of the ``by`` columns: ``d.slices["BR"]``."""
+        return SliceMapping(self._by, self._slices)
+
+    @property
+    def largest_changes(self) -> pd.DataFrame:
+        """The clusters that changed by the most rows, in the columns that ``changes`` writes."""
+        if self._largest is None:
+            raise ValueError("Clusters are listed for all rows, and not for a slice.")
+        return self._largest.drop_columns("old_size").to_pandas(integer_object_nulls=True)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Give the whole comparison as plain values, as ``--format json`` prints it.
+
+        Returns
+        -------
+        dict
+            Strict JSON, with a key for each attribute, and ``score``: what the verdict is about.
+
+        Examples
+        --------
+        >>> import streameval as se
+        >>> run = {"id": [1, 2, 3], "c": [0, 0, 1]}
+        >>> se.diff(run, run, pred="c", on="id").to_dict()["clusters"]["same"]
+        2
+        """
+        body = {
+            "verdict": self.verdict,
+            "score": self._deciding,
+            "rows": dict(self.rows),
+            "clusters": dict(self.clusters),
+            "left_out": self.left_out,
+            "agreement": self.agreement.to_dict(),
+            "old": None if self.old is None else self.old.to_dict(),
+            "new": None if self.new is None else self.new.to_dict(),
+            "change": {name: score.to_dict() for name, score in self.change.items()},
+        }
+        if self._key is not None:
+            return {"by": slice_values(self._by, self._key), **body}
+        assert self._largest is not None
+        largest = [
+            {name: each.hex() if isinstance(each, bytes) else each for name, each in row.items()}
+            for row in self._largest.drop_columns("old_size").to_pylist()
+        ]
+        slices = {"slices": [each.to_dict() for each in self._slices.values()]} if self._by else {}
+        return body | {"largest_changes": largest} | slices
+
+    def to_html(self, path: str | os.PathLike[str]) -> None:
+        """Write the comparison as one HTML file, with no scripts and no outside requests.
+
+        Parameters
+        ----------
+        path : path
+            The file to write. It may replace an earlier report.
+
+        Raises
+        ------
+        InputError
+            If the path holds some other file, or its folder does not exist.
+
+        Examples
+        --------
+        >>> import pathlib, tempfile, streameval as se
+        >>> run = {"id": [1, 2, 3], "c": [0, 0, 1]}
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     se.diff(run, run, pred="c", on="id").to_html(page := pathlib.Path(folder, "d.html"))
+        ...     "0 of 3 common rows moved" in page.read_text()
+        True
+        """
+        from streameval.render.diff import as_page
+
+        with Outputs() as outputs:
+            if page := stage_page(outputs, path):
+                page.write(as_page(self).encode())
+
+    def __repr__(self) -> str:
+        from streameval.render.diff import as_table
+        from streameval.render.terminal import plain_text
+
+        return plain_text(as_table(self, 100), 100)

@@ -1,0 +1,1 @@
+"""Private. Compare two runs: which clusters and rows have changed."""

@@ -1,0 +1,239 @@
+"""Two runs compared: for the terminal, as CSV and as a page. Each leads with the answer."""
+
+from __future__ import annotations
+
+import csv
+import io
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+from rich.cells import cell_len
+from rich.console import Group, RenderableType
+from rich.text import Text
+
+from streameval.diffing.gate import rows_in
+from streameval.errors import printable
+from streameval.render import wording
+from streameval.render.slices import TextTable, slice_name
+from streameval.render.terminal import inert, text_table
+from streameval.results.change import BETTER, TOO_CLOSE, WORSE, Comparison, gain_range, verdict_on
+from streameval.results.results import Results, slice_title
+from streameval.scores.score import Score
+from streameval.scores.table import SCORES
+
+_COLOURS = {BETTER: "bold green", WORSE: "bold red", TOO_CLOSE: "bold yellow", None: "bold"}
+_LABEL_WIDTH = 24
+
+
+def answer(found: Comparison) -> str:
+    rows, name = found.rows, found._deciding
+    if found.old is None or found.new is None:
+        return (
+            f"{rows['moved']:,} of {wording.plural(rows['common'], 'common row')} moved. "
+            "Give true labels to learn whether that is better or worse."
+        )
+    lead, change = str(found.verdict).capitalize(), found.change[name]
+    was, now = found.old[name].value, found.new[name].value
+    if change.value is None or was is None or now is None:
+        return f"{lead}: the change in {name} is not known."
+    interval = "" if change.exact else f" (95% interval {_interval(change)})"
+    return (
+        f"{lead}: {name} went from {wording.number(was)} to {wording.number(now)}, "
+        f"a change of {_signed(change.value)}{interval}."
+    )
+
+
+def caveats(found: Comparison) -> list[str]:
+    """What the answer alone would hide: other scores, and slices, that are known to be worse."""
+    verdicts = {name: verdict_on(name, change) for name, change in found.change.items()}
+    lines = []
+    for verdict in (WORSE, BETTER):
+        names = [name for name in verdicts if verdicts[name] == verdict]
+        if names and found.verdict != verdict:
+            lines.append(f"{verdict.capitalize()} in {', '.join(names)}.")
+    worse = [
+        part for part in _worst_first(found) if part.verdict == WORSE and _is_large(part, found)
+    ]
+    if worse and found.verdict != WORSE:
+        titles = "; ".join(slice_title(part._by, part._key or ()) for part in worse[:3])
+        more = f", and {len(worse) - 3:,} more" if len(worse) > 3 else ""
+        lines.append(printable(f"Worse for {titles}{more}."))
+    return lines
+
+
+def counts(found: Comparison) -> dict[str, str]:
+    def listed(counts: dict[str, int]) -> str:
+        return ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in counts.items())
+
+    lines = {"Rows": listed(found.rows), "Clusters": listed(found.clusters)}
+    for run, left_out in found.left_out.items():
+        if any(left_out.values()):
+            lines[f"Left out of {run}"] = listed({k: v for k, v in left_out.items() if v})
+    return lines
+
+
+def tables(found: Comparison, most: int) -> list[TextTable]:
+    made = [_scores(found), _slices(found, most), _largest(found, most)]
+    return [table for table in made if table.rows]
+
+
+def remarks(found: Comparison) -> list[str]:
+    named = {"old": found.old, "new": found.new}
+    results = {name: result for name, result in named.items() if result is not None}
+    notes = wording.notes(Results(results or {"agreement": found.agreement}))
+    change = replace(found.agreement, _scores=dict(found.change))
+    notes += [n for n in wording.notes(Results({"change": change})) if "paired difference" not in n]
+    return [
+        "agreement scores the new run against the old, on the common rows. It is exact.",
+        *dict.fromkeys(notes),
+    ]
+
+
+def _signed(value: float) -> str:
+    return ("+" if value > 0 else "") + wording.number(value)
+
+
+def _interval(score: Score) -> str:
+    if score.low is None or score.high is None:
+        return ""
+    low, high = math.floor(score.low * 1e4) / 1e4, math.ceil(score.high * 1e4) / 1e4
+    return f"{low:+.4f} to {high:+.4f}"
+
+
+def _change_cells(found: Comparison, name: str) -> dict[str, str]:
+    if found.old is None or found.new is None:
+        return {}
+    change = found.change[name]
+    verdict = verdict_on(name, change)
+    return {
+        "old": wording.score_cell(found.old[name]).value,
+        "new": wording.score_cell(found.new[name]).value,
+        "change": "n/a" if change.value is None else _signed(change.value),
+        "95% interval": _interval(change),
+        "verdict": "" if verdict == TOO_CLOSE else verdict,
+    }
+
+
+def _table(title: str, rows: list[dict[str, str]], labels: int = 1) -> TextTable:
+    """Columns that are empty throughout are left out."""
+    headings = [name for name in (rows[0] if rows else ()) if any(row[name] for row in rows)]
+    return TextTable(title, headings, labels, [[row[name] for name in headings] for row in rows])
+
+
+def _scores(found: Comparison) -> TextTable:
+    rows = [
+        {"score": name, **_change_cells(found, name), "agreement": wording.score_cell(score).value}
+        for name, score in found.agreement.items()
+    ]
+    return _table("Scores", rows)
+
+
+def _is_large(part: Comparison, whole: Comparison) -> bool:
+    return bool(rows_in(part) >= whole._run.get("min_rows", 1))
+
+
+def _worst_first(found: Comparison) -> list[Comparison]:
+    name = found._deciding
+    sign = 1 if SCORES[name].higher_is_better else -1
+
+    def merit(part: Comparison) -> tuple[bool, bool, float]:
+        value = (part.change or part.agreement)[name].value
+        known = value is not None and _is_large(part, found)
+        surely_worse = bool(part.change) and (gain_range(name, part.change[name]) or (0, 0))[1] < 0
+        return not known, not surely_worse, sign * (value or 0)
+
+    return sorted(found._slices.values(), key=merit)
+
+
+def _slices(found: Comparison, most: int) -> TextTable:
+    name, by = found._deciding, wording.shortened(", ".join(found._by), _LABEL_WIDTH)
+    rows = [
+        {
+            by + "\xa0": slice_name(part._key),
+            "rows": f"{rows_in(part):,}",
+            **_change_cells(part, name),
+            "moved": f"{part.rows['moved']:,}",
+            "agreement": wording.score_cell(part.agreement[name]).value,
+        }
+        for part in _worst_first(found)[:most]
+    ]
+    count = wording.plural(len(found._slices), "slice")
+    which = f"The worst {len(rows)} of {count}" if len(rows) < len(found._slices) else count
+    return _table(f"{which}, worst first by {name}", rows)
+
+
+def _largest(found: Comparison, most: int) -> TextTable:
+    def label(value: object) -> str:
+        return "" if value is None else wording.shortened(value, _LABEL_WIDTH)
+
+    rows = [
+        {
+            "cluster": label(each["cluster"]) or "(no label)",
+            "status": each["status"],
+            "continues": label(each["continues"]),
+            "rows": f"{each['old_size'] if each['status'] == 'gone' else each['size']:,}",
+            "moved in": f"{each['moved']:,}",
+            "added": f"{each['size'] - each['common']:,}",
+        }
+        for each in ([] if found._largest is None else found._largest[:most].to_pylist())
+    ]
+    return _table("Largest changes", rows, labels=2)
+
+
+def as_table(found: Comparison, width: int) -> RenderableType:
+    parts: list[RenderableType] = [Text(answer(found), style=_COLOURS[found.verdict])]
+    parts += [*map(Text, caveats(found)), ""]
+    lines = counts(found)
+    indent = max(map(cell_len, lines)) + 2
+    parts += [Text(f"{name:{indent}}{text}") for name, text in lines.items()]
+    for table in tables(found, most=10):
+        parts += ["", Text(table.title, style="bold"), text_table(table, width)]
+    return Group(*parts, "", *(Text(remark, style="dim") for remark in remarks(found)))
+
+
+def as_csv(found: Comparison) -> str:
+    """A line for each count, and for each score of the agreement, the two runs and the change."""
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    fields, slicing = ("value", "exact", "low", "high", "rows", "note"), ["slice", *found._by]
+    writer.writerow(map(inert, ["of", "name", *fields, *slicing * bool(found._by)]))
+    parts: list[Comparison] = [found, *found._slices.values()]
+    for part in parts:
+        key = part._key
+        place = [None] * len(slicing) if key is None else [slice_title(part._by, key), *key]
+        sections = {
+            "rows": {name: Score(count) for name, count in part.rows.items()},
+            "clusters": {name: Score(count) for name, count in part.clusters.items()},
+            **{name: getattr(part, name) or {} for name in ("agreement", "old", "new", "change")},
+        }
+        for section, scores in sections.items():
+            for name, score in scores.items():
+                values = (getattr(score, field) for field in fields)
+                writer.writerow(map(inert, [section, name, *values, *place * bool(found._by)]))
+    return text.getvalue()
+
+
+def as_page(found: Comparison, alerts: Sequence[str] = ()) -> str:
+    from streameval.render.axes import bar_height
+    from streameval.render.diff_chart import changes
+    from streameval.render.page import described, draw, templates
+
+    names = list(found.agreement)
+    charts = [draw(changes, bar_height(len(names)), found)] if found.change else []
+    return (
+        templates()
+        .get_template("diff.html")
+        .render(
+            answer=answer(found),
+            verdict=found.verdict,
+            caveats=caveats(found),
+            alerts=alerts,
+            counts=counts(found),
+            charts=charts,
+            tables=tables(found, most=50),
+            remarks=remarks(found),
+            readings=[SCORES[name] for name in names],
+            run=described(found._run),
+        )
+    )

@@ -1,0 +1,25 @@
+"""The chart of how each score has changed between two runs."""
+
+from matplotlib.axes import Axes
+
+from streameval.render.axes import BAD, BEST, MUTED, bar_height, name_ticks, prepared
+from streameval.results.change import BETTER, WORSE, Comparison, gain_range, verdict_on
+from streameval.scores.table import SCORES
+
+
+def changes(found: Comparison, *, ax: Axes | None = None) -> Axes:
+    """Each score's gain with its interval. A gain is to the right, whichever way the score runs."""
+    ax = prepared(ax, height=bar_height(len(found.change)))
+    for place, (name, change) in enumerate(found.change.items()):
+        if (span := gain_range(name, change)) is not None:
+            colour = {BETTER: BEST, WORSE: BAD}.get(verdict_on(name, change), MUTED)
+            ax.hlines(place, *span, colour, linewidth=1.5)
+            gain = float(change) * (1 if SCORES[name].higher_is_better else -1)
+            ax.plot(gain, place, "o", color=colour, markersize=5)
+    ax.axvline(0, color="black", linewidth=0.8)
+    name_ticks(ax.yaxis, found.change, size=8)
+    ax.set_ylim(len(found.change) - 0.4, -0.6)
+    ax.locator_params(axis="x", nbins=5)
+    ax.set_xlabel("worse  ←      →  better")
+    ax.set_title("change from the old run to the new", size=10)
+    return ax

@@ -1,0 +1,72 @@
+"""How a score has changed from one run to the next, and what that says."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Self
+
+from streameval.estimates import differences
+from streameval.results.result import Result
+from streameval.scores.score import Score
+from streameval.scores.table import SCORES
+from streameval.statistics.table_statistics import Key
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+BETTER, WORSE, TOO_CLOSE = "better", "worse", "too close to tell"
+_SAME = 1e-12
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison:
+    """What renderers and gates read. The public ``Diff`` adds the methods for users."""
+
+    rows: dict[str, int]
+    clusters: dict[str, int]
+    agreement: Result
+    old: Result | None
+    new: Result | None
+    change: Mapping[str, Score]
+    left_out: dict[str, dict[str, int]]
+    _deciding: str  # The score that the verdict is about.
+    _largest: pa.Table | None = None
+    _run: dict[str, Any] = field(default_factory=dict)
+    _by: tuple[str, ...] = ()
+    _slices: Mapping[Key, Self] = field(default_factory=dict)
+    _key: Key | None = None
+
+    @property
+    def verdict(self) -> str | None:
+        """``"better"``, ``"worse"`` or ``"too close to tell"``; ``None`` without truth."""
+        return verdict_on(self._deciding, self.change[self._deciding]) if self.change else None
+
+
+def changes_between(old: Result, new: Result, identical: bool) -> dict[str, Score]:
+    """New minus old. Estimates are paired, since both runs are judged by the same sample."""
+    if old._sample is not None and new._sample is not None and not identical:
+        (sample, before, settings), (_, after, _) = old._sample, new._sample
+        return differences(sample, before, after, list(new), settings)
+    found = {}
+    for name, now in new.items():
+        was = old[name]
+        if was.value is None or now.value is None:
+            found[name] = Score(None, rows=now.rows, note=(now if now.value is None else was).note)
+        else:
+            found[name] = Score(0.0 if identical else now.value - was.value, rows=now.rows)
+    return found
+
+
+def gain_range(name: str, change: Score) -> tuple[float, float] | None:
+    """The least and the most that the score may have improved, in its own direction."""
+    if change.value is None:
+        return None
+    sign = 1 if SCORES[name].higher_is_better else -1
+    ends = [sign * (change.value if end is None else end) for end in (change.low, change.high)]
+    return min(ends), max(ends)
+
+
+def verdict_on(name: str, change: Score) -> str:
+    least, most = gain_range(name, change) or (0, 0)
+    return BETTER if least > _SAME else WORSE if most < -_SAME else TOO_CLOSE
