@@ -25,6 +25,8 @@ GROUPS = (
     "embeddings",
     "intervals",
     "cluster",
+    "diff",
+    "coverage",
     "monitor",
     "details",
     "agreement",

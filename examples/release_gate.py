@@ -11,7 +11,7 @@ import streameval as se
 random = np.random.default_rng(0)
 ENTITIES = 300_000
 entity = np.repeat(np.arange(ENTITIES), random.geometric(0.3, ENTITIES))
-country = random.choice(["BR", "DE", "IN", "US"], ENTITIES, p=[0.15, 0.2, 0.25, 0.4])
+country = np.repeat(["BR", "DE", "IN", "US"], [45_000, 60_000, 75_000, 120_000])
 records = pd.DataFrame({"entity": entity, "country": country[entity]})
 records["record_id"] = random.permutation(len(records))
 hard_to_match, hard_to_tell_apart = random.random(len(records)), random.random(ENTITIES)
