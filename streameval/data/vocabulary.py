@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 from streameval.data.label_column import LabelColumn
@@ -10,11 +12,11 @@ from streameval.kernels import counting, hashing
 from streameval.kernels.compile import Array, frozen
 
 
-def enlarged(array: Array, length: int) -> Array:
-    """The array itself if it is long enough, else a copy with at least twice the room, zeroed."""
+def enlarged(array: Array, length: int, allocate: Callable[..., Array] = np.zeros) -> Array:
+    """The array itself if it is long enough, else a copy with at least twice the room."""
     if length <= len(array):
         return array
-    larger = np.zeros((max(length, 2 * len(array)), *array.shape[1:]), array.dtype)
+    larger = allocate((max(length, 2 * len(array)), *array.shape[1:]), array.dtype)
     larger[: len(array)] = array
     return larger
 

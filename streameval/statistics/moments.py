@@ -45,6 +45,9 @@ class ClusterMoments:
     @classmethod
     def merged(cls, parts: Sequence[ClusterMoments]) -> ClusterMoments:
         total = cls(len(parts[0].names) - 1)
+        for part in parts:  # With every cluster known, the means are allocated once.
+            occupied = np.flatnonzero(part._counts)
+            total._keys.add([labels.take(occupied) for labels in part._keys.labels])
         for part in parts:
             total.merge(part)
         return total
@@ -167,8 +170,8 @@ class ClusterMoments:
             self.width, self.origin = width, origin
             self._anchors, self._offsets = np.zeros((0, width)), np.zeros((0, width))
         self._counts = enlarged(self._counts, len(self))
-        self._anchors = enlarged(self._anchors, len(self))
-        self._offsets = enlarged(self._offsets, len(self))
+        self._anchors = enlarged(self._anchors, len(self), np.empty)
+        self._offsets = enlarged(self._offsets, len(self), np.empty)
         self._squares = enlarged(self._squares, len(self))
         if self._distances is not None:
             self._distances.make_room(len(self))
