@@ -35,6 +35,7 @@ def annotated_table(data: Any, wanted: Selection) -> tuple[dict[str, Any], Selec
     keys = [(group, key) for group in MATRIX_GROUPS for key in getattr(data, group) if key]
     has_x = data.isbacked or data.X is not None
     matrices = ["X"] * has_x + [f"{group}/{key}" for group, key in keys]
+    matrices += ["raw/X"] * (data.raw is not None)
     origin = "The AnnData"
     paths, named_only = annotated_columns(list(obs), index.name or _INDEX, matrices, wanted, origin)
     selection = resolve(wanted, list(paths), origin, loose=False, named_only=named_only)
@@ -43,6 +44,8 @@ def annotated_table(data: Any, wanted: Selection) -> tuple[dict[str, Any], Selec
         group, _, key = path.partition("/")
         if group == "obs":
             return data.obs[obs[key]] if key in obs else index
+        if group == "raw":
+            return data.raw.X
         return getattr(data, group)[key] if key else data.X
 
     return {name: column(paths[name]) for name in selection.columns}, selection

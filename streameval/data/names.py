@@ -37,7 +37,7 @@ def no_such_column(name: str, columns: Collection[str], origin: str) -> InputErr
 def sole_column(wanted: Selection, origin: str, keys: Collection[str] = ()) -> str:
     """The name that a bare array takes: the one that is asked for, apart from partition keys."""
     names = [name for name in wanted.columns if name not in keys] or wanted.columns
-    if len(names) != 1:
+    if len(names) != 1 or names[0].endswith((".npy", ".zarr")):  # A file was taken for a name.
         raise InputError(
             f"{origin} is one array with no column names, so it cannot supply {some_of(names)}. "
             "Give the labels as pred_data and true_data (--pred-data, --true-data), which pair "

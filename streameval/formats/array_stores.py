@@ -92,6 +92,7 @@ def _paths(file: DataFile, root: Any, wanted: Selection) -> tuple[dict[str, str]
             "that object or save it again."
         )
     matrices = [f"{group}/{key}" for group in MATRIX_GROUPS if group in root for key in root[group]]
+    matrices += ["raw/X"] * ("raw/X" in root)
     names = frame_columns(obs), attribute(obs, "_index"), ["X"] * ("X" in root) + sorted(matrices)
     return annotated_columns(*names, wanted, file.name)
 

@@ -153,21 +153,25 @@ class FileSource(Source):
         )
 
     def _footers(self, run: Mapper) -> list[tuple[Format, Footer]]:
-        """Each task takes some files, but text that would hold up the others is shared out."""
-        files = self._files
+        """Text is scanned whole, so a large file gets a task, and a very large one many."""
+        files, smallest = self._files, limits().smallest_piece_bytes
         options = replace(self._options, storage_options=None)  # Each file has its own store.
         inspect = partial(_read_footers, options, self._wanted, self.selection)
-        share = max(
-            sum(file.size for file in files) // _FEWEST_TASKS, limits().smallest_piece_bytes
-        )
-        large = [file for file in files if file.size > share and registry.may_be_text(file)]
-        small = [file for file in files if file.size <= share or file not in large]
-        step = max(len(small) // _FEWEST_TASKS, 1 if files[0].store or share > 1 << 24 else 16)
-        step = min(step, _FOOTERS_PER_TASK)
+        share = sum(file.size for file in files) // _FEWEST_TASKS
+        small: list[DataFile] = []
+        alone: list[DataFile] = []
+        large: list[DataFile] = []
+        for file in files:
+            if file.size <= smallest or not registry.may_be_text(file):
+                small.append(file)
+            else:
+                (large if file.size > share else alone).append(file)
+        step = min(_FOOTERS_PER_TASK, max(len(small) // _FEWEST_TASKS, 1 if files[0].store else 16))
         bundles = [small[start : start + step] for start in range(0, len(small), step)]
+        bundles += [[file] for file in alone]
         found = [each for some in run("check-footers", inspect, bundles) for each in some]
         found += inspect(large, partial(run, "scan-text"))
-        by_file = dict(zip(map(id, [*small, *large]), found, strict=True))
+        by_file = dict(zip(map(id, [*small, *alone, *large]), found, strict=True))
         return [by_file[id(file)] for file in files]
 
 

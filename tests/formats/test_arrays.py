@@ -54,8 +54,9 @@ LABELS = {"pred": "leiden_*", "true": "cell_type", "missing": "drop", "metrics":
 @pytest.mark.parametrize("opener", OPENERS)
 def test_anndata(opener, annotated, tmp_path, limit):
     limit(smallest_piece_bytes=30_000, largest_piece_bytes=100_000)
+    annotated.raw = annotated
     data, counts = OPENERS[opener](annotated, tmp_path), annotated.layers["dense"]
-    matrices = dict.fromkeys(["X", "layers/dense", "layers/by_column"], counts)
+    matrices = dict.fromkeys(["X", "raw/X", "layers/dense", "layers/by_column"], counts)
     matrices |= dict.fromkeys(["X_pca", "obsm/table"], annotated.obsm["X_pca"])
     for name, matrix in matrices.items():
         expected = se.evaluate({**annotated.obs, "x": matrix}, features="x", **LABELS)
@@ -127,6 +128,15 @@ def test_bare_arrays_pair_by_position(saver, blobs, tmp_path, cli, limit):
     assert_same(se.evaluate(X, pred_data=pred, true_data=true), expected)
     assert_same(se.evaluate(X, pred=arrays["p"], true=arrays["t"]), expected)
     assert cli("score", X, "--pred-data", pred, "--true-data", true).status == 0
+
+
+def test_a_file_is_no_name_and_unlike_arrays_are_no_shards(blobs, tmp_path):
+    X, labels = (SAVERS["npy"](tmp_path / name, blobs[name]) for name in ("x", "good"))
+    assert se.evaluate(labels, pred="run", true_data=labels)["run"]["adjusted_rand"].value == 1
+    with pytest.raises(se.InputError, match="--pred-data"):
+        se.evaluate(labels, pred="other.npy", true_data=labels)
+    with pytest.raises(se.InputError, match="features"):
+        se.evaluate([labels, X], pred=np.arange(4000) % 2)
 
 
 def test_shards_go_by_their_numbers_and_a_doubt_is_pointed_out(blobs, tmp_path):
