@@ -225,10 +225,11 @@ class _Display:
         data, truth = ([*map(without_secrets, flags[n] or ())] for n in ("paths", "true_data"))
         run = {"data": data, "true_data": truth, **report._run}
         run |= {name: flags[name] for name in _DESCRIBED}
-        section = monitor_section(report, status.history, status.windows, status.truth)
-        write_page(replace(report, _run=run), page, status.windows, status.complaints(), section)
+        section = monitor_section(report, status.history, status.featured, status.truth)
+        write_page(replace(report, _run=run), page, status.featured, status.complaints(), section)
 
 
 def _troubles(status: Status) -> object:
     """If this is as it was, and no rows have come, there is nothing new to show."""
-    return [record.sequence for record in status.history[-1:]], list(status.round.skipped)
+    news = [record.sequence for record in status.history[-1:]]
+    return news, [alert._subject for alert in status.alerts], list(status.round.skipped)

@@ -64,6 +64,11 @@ class MonitorConfig:
             )
         if (windowing := self.windowing) is None:
             return
+        if self.join and not windowing.time and "labelled_share" in self.thresholds.names:
+            raise InputError(
+                "A threshold on labelled_share judges a window when its truth is overdue, so it "
+                "needs windows of time (time, --time)."
+            )
         if windowing.time and self.join and windowing.retention < self.join.within:
             # A window must still be there when its truth comes.
             windowing = replace(windowing, retention=self.join.within + windowing.width)

@@ -113,6 +113,7 @@ class History:
     def __init__(self, saved: Mapping[str, Any] | None = None) -> None:
         self._runs: dict[Check, list[_Run]] = {}
         self._sequence = saved["sequence"] if saved else 0
+        self.begun: int = saved["begun"] if saved else 0  # Including those that are forgotten.
         for entry in saved["alerts"] if saved else ():
             worst, latest = Alert(**entry["worst"]), Alert(**entry["latest"])
             check = Check(
@@ -132,7 +133,7 @@ class History:
             }
             for check, run in self._all()
         ]
-        return {"sequence": self._sequence, "alerts": alerts}
+        return {"sequence": self._sequence, "begun": self.begun, "alerts": alerts}
 
     def continue_from(self, earlier: History) -> None:
         """Number new records above an earlier history's, so that a consumer misses none."""
@@ -141,9 +142,9 @@ class History:
     def _all(self) -> Iterator[tuple[Check, _Run]]:
         return ((check, run) for check, runs in self._runs.items() for run in runs)
 
-    @property
-    def checks(self) -> list[Check]:
-        return list(self._runs)
+    def unsettled(self, since: int, horizon: int) -> list[Check]:
+        """The checks with a record that verdicts on the windows from ``since`` on could alter."""
+        return [check for check, run in self._all() if run.may_change(since, horizon)]
 
     def ongoing(self) -> list[tuple[int, Alert]]:
         """The time and the alert of each latest verdict that crossed."""
@@ -209,6 +210,7 @@ class History:
         runs = self._runs.setdefault(check, [])
         if old is None:
             runs.append(new)
+            self.begun += 1
         else:
             runs[runs.index(old)] = new
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
@@ -60,18 +61,24 @@ class Judge:
         self,
         closed: Sequence[Reviewed],
         changed: Collection[int],
+        overdue: Collection[int],
         accepted: Collection[int],
         horizon: int,
     ) -> None:
-        """Take the verdicts on the ``changed`` ones among all the ``closed`` windows."""
+        """Take the verdicts on the ``changed`` ones among all the ``closed`` windows.
+
+        In those whose truth is ``overdue``, only the verdict on the labelled share is new.
+        """
         assert self._config.windowing is not None
-        since = NEVER if self.has_new_rules else min(changed)
-        checks = dict.fromkeys(check for check in self.history.checks if self._has_windows(check))
-        for each in closed:
-            for check, alert in each.verdicts.items() if each.start >= since else ():
+        since = NEVER if self.has_new_rules else min([*changed, *overdue])
+        unsettled = self.history.unsettled(since, horizon)
+        checks = dict.fromkeys(check for check in unsettled if self._has_windows(check))
+        for each in closed[bisect_left(closed, since, key=lambda each: each.start) :]:
+            for check, alert in each.verdicts.items():
                 if alert is not None:
                     checks[check] = None
-                    if each.start in changed:
+                    is_overdue = alert.score == "labelled_share" and each.start in overdue
+                    if is_overdue or each.start in changed:
                         self._unreported.append((each.start, alert))
         verdicts: dict[Check, list[Verdict]] = defaultdict(list)
         for each in closed if checks else ():

@@ -22,7 +22,7 @@ from streameval.statistics.table_statistics import Key
 _EXPLAINED = SCORES["explained_variance"]
 _FIRST_WINDOW = Score(None, note="There is no earlier window to compare with.")
 _NOT_IN_BASELINE = Score(None, note="The baseline has no such slice.")
-_LABELLED_ONLY = "It describes only the rows whose truth has come."
+_LABELLED_ONLY = "The label scores describe only the rows whose truth has come."
 _ALL_PREDICTED = "It describes all predicted rows, whether or not their truth has come."
 
 Series: TypeAlias = tuple[str, Key]  # A predicted column, in a slice or (with no key) in all rows.

@@ -1,4 +1,4 @@
-"""A watcher's status as Prometheus gauges."""
+"""A watcher's status as Prometheus metrics."""
 
 import math
 from collections.abc import Iterator
@@ -16,6 +16,7 @@ class Exporter:
     status: Status | None = None
 
     def collect(self) -> Iterator[Any]:
+        from prometheus_client.core import CounterMetricFamily as Counter
         from prometheus_client.core import GaugeMetricFamily as Gauge
 
         if (status := self.status) is None:
@@ -65,6 +66,7 @@ class Exporter:
             alerts.add_metric(list(map(printable, labels)), 1)
         yield from (scores, rows, files, alerts)
         yield Gauge("streameval_alerts", "Thresholds that are crossed.", len(crossed))
+        yield Counter("streameval_alerts_begun", "Alerts that have begun.", status.alerts_begun)
         if status.late_share is not None:
             help = "The share of the last rows to arrive that came too late."
             yield Gauge("streameval_late_share", help, status.late_share)

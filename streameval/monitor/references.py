@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
 from typing import NamedTuple
 
 _FEW_ROWS = 100
@@ -13,6 +14,7 @@ class Pin(NamedTuple):
 
     reference: int
     since: int
+    untested_rows: int | None = None  # Its rows, if it had nothing to compare with itself.
 
 
 class References:
@@ -22,16 +24,20 @@ class References:
     on drift is crossed the reference is held, so that a collapse never becomes the new normal.
     """
 
-    def __init__(self, width: int, pin: Pin | None) -> None:
-        self._width, self._pin = width, pin
+    def __init__(self, width: int, pins: Sequence[Pin], from_the_start: bool) -> None:
+        """The walk is ``from_the_start`` of the stream if no window has expired."""
+        self._from_the_start = from_the_start
+        self._width, self._pins = width, list(pins)  # Those not yet reached, in order.
         self._healthy: list[int] = []
         self._held: int | None = None
         self._untested_rows: dict[int, int] = {}  # Of a window that had nothing to compare with.
-        self._last_crossing: Pin | None = None
+        self._crossings: dict[Pin, int] = {}  # Each run of crossed windows, and its last.
 
     def choose(self, start: int) -> int | None:
-        if self._pin is not None and start >= self._pin.since:
-            self._held, self._pin = self._pin.reference, None
+        while self._pins and start >= self._pins[0].since:
+            self._held, _, rows = self._pins.pop(0)
+            if rows is not None:
+                self._untested_rows = {self._held: rows}
         if self._held is not None or not self._healthy:
             return self._held
         # Early in a sliding stream every window shares rows with this one, and the first serves.
@@ -41,10 +47,12 @@ class References:
         """Note the verdict on a window that has enough rows."""
         if reference is None or (crossed and self._is_too_small(reference, rows)):
             self.start_afresh()
-            self._untested_rows = {start: rows}
+            if reference is not None or self._from_the_start:
+                self._untested_rows = {start: rows}
         elif crossed:
-            if self._last_crossing is None or self._last_crossing.reference != reference:
-                self._last_crossing = Pin(reference, start)
+            run = next(reversed(self._crossings), None)
+            goes_on = run is not None and self._held == reference == run.reference
+            self._crossings[run if run and goes_on else Pin(reference, start)] = start
             self._held = reference
             return
         self._held = None
@@ -53,21 +61,21 @@ class References:
     def start_afresh(self) -> None:
         self._healthy, self._held = [], None
 
+    def expire(self, horizon: int) -> None:
+        del self._healthy[: bisect_left(self._healthy, horizon)]
+        self._crossings = {run: last for run, last in self._crossings.items() if last >= horizon}
+
     def _is_too_small(self, reference: int, rows: int) -> bool:
         """A stream's first few rows, in a part of a window, are no standard to hold it to."""
         return self._untested_rows.get(reference, rows) <= min(rows // 2, _FEW_ROWS - 1)
 
-    def pin(self, horizon: int, after: int) -> Pin | None:
-        """What must outlive the windows before ``horizon``. The next one starts ``after`` this."""
-        crossing = self._last_crossing
-        upcoming = self._pin.reference if self._pin else self._held
-        if upcoming is None and self._healthy:
-            upcoming = self._healthy[-1]
-        if upcoming is not None and upcoming < horizon:
-            is_same = crossing is not None and crossing.reference == upcoming
-            return crossing if is_same else Pin(upcoming, after + 1)
-        if crossing is None or crossing.reference >= horizon:
-            return None
-        # An ended crossing needs its reference only as long as its own windows are kept.
-        recovered = self._healthy[bisect_right(self._healthy, crossing.since) :][:1]
-        return crossing if recovered and recovered[0] > horizon else None
+    def pins(self, horizon: int, last_closed: int) -> list[Pin]:
+        """The references before ``horizon`` that kept or coming windows still need.
+
+        Without its pin, a crossed window could become the first, and so the standard of health.
+        """
+        needed = [run for run, last in self._crossings.items() if last >= horizon]
+        upcoming = self._held if self._held is not None or not self._healthy else self._healthy[-1]
+        if upcoming is not None and not self._pins:
+            needed.append(Pin(upcoming, last_closed + 1, self._untested_rows.get(upcoming)))
+        return [pin for pin in (*needed, *self._pins) if pin.reference < horizon]

@@ -14,7 +14,7 @@ from rich.text import Text
 from streameval.api.report import Report
 from streameval.api.window import Window
 from streameval.errors import printable
-from streameval.monitor.history import AlertRecord, worse
+from streameval.monitor.history import ENDED, AlertRecord, worse
 from streameval.monitor.timeline import Timeline
 from streameval.monitor.watcher import Round
 from streameval.monitor.windows import Reviewed
@@ -26,7 +26,7 @@ from streameval.results.thresholds import COUNTS, Alert
 from streameval.scores.score import Score
 
 TREND_LENGTH = 16
-_ALERTS_SHOWN = 20
+_ALERTS_SHOWN, _ENDED_SHOWN = 20, 3
 _BARS = "▁▂▃▄▅▆▇█"
 
 
@@ -34,9 +34,11 @@ _BARS = "▁▂▃▄▅▆▇█"
 class Status:
     report: Report
     windows: list[Window]
+    featured: list[Window]  # Those worth a look: reached by the stream, and with enough rows.
     judged: dict[tuple[str, str], Score]  # By column and name, from the latest window judged on it.
     alerts: list[Alert]
     history: list[AlertRecord]
+    alerts_begun: int
     round: Round
     last_arrival: float
     late_share: float | None
@@ -44,13 +46,16 @@ class Status:
 
     @classmethod
     def of(cls, timeline: Timeline, round: Round) -> Status:
-        reviewed = timeline.review()
+        reviewed, least = timeline.review(), timeline.config.min_rows
+        reached = [each.window for each in reviewed if each.start <= timeline.clock.position]
         return cls(
             timeline.report(),
             [each.window for each in reviewed],
+            [window for window in reached if window.rows >= least] or reached,
             _latest_judged(timeline, [each for each in reviewed if each.window.closed]),
             timeline.alerts(),
             timeline.alert_history(),
+            timeline.judge.history.begun,
             round,
             timeline.last_arrival,
             timeline.late_share,
@@ -97,7 +102,7 @@ class Status:
 
     def table(self, earlier: Sequence[Report], complaints: bool = True) -> RenderableType:
         """Each score over all rows, in the latest windows, and its trend by window or round."""
-        periods = [*(self.windows or earlier)][-TREND_LENGTH:]
+        periods = [*(self.featured or earlier)][-TREND_LENGTH:]
         waiting = f", {len(self.round.waiting)} waiting" if self.round.waiting else ""
         files = wording.plural(self.report.files, "file")
         rows = wording.plural(self.report.rows, "row")
@@ -112,22 +117,26 @@ class Status:
             parts.append(Text(f"{title.capitalize()}: {window._title}{state}"))
         for pred in self.report:
             parts += ["", self._column_table(pred, shown, periods)]
+        # An alert on an old window is raised for one round, which is easily missed on a screen.
+        over = [each for each in self.history if each.status == ENDED][-_ENDED_SHOWN:]
+        parts += [Text(printable(record), style="dim") for record in over if not self.alerts]
         lines = self.complaints() if complaints else []
         return Group(*parts, *(Text(printable(line), style="red") for line in lines))
 
     def _shown_windows(self) -> dict[str, Window]:
-        shown = {"last window": self.windows[-1]} if self.windows else {}
-        if self.truth is not None:
-            labelled = [each for each in self.windows if any(r.rows for r in each.values())]
-            if labelled and labelled[-1] is not self.windows[-1]:
-                shown["last with truth"] = labelled[-1]
+        if not self.featured:
+            return {}
+        shown = {"last window": self.featured[-1]}
+        labelled = [each for each in self.featured if any(r.rows for r in each.values())]
+        if self.truth is not None and labelled and labelled[-1] is not self.featured[-1]:
+            shown["last with truth"] = labelled[-1]
         return shown
 
     def _column_table(
         self, pred: str, windows: dict[str, Window], periods: Sequence[Report]
     ) -> RenderableType:
         table, result = plain_table(), self.report[pred]
-        table.add_column(Text(wording.shortened(pred, 28)))
+        table.add_column(Text(wording.shortened(pred, 28)), no_wrap=True)
         for title in ["all rows", *windows]:
             table.add_column(title, justify="right")
         table.add_column("trend", style="cyan")
@@ -165,7 +174,10 @@ def _shown(name: str, report: Report, pred: str) -> str:
     score = score_or_count(name, report[pred])
     if score is None:
         return ""
-    return f"{score.value:,}" if name == "n_clusters" else wording.score_cell(score).value
+    if name == "n_clusters":
+        return f"{score.value:,}"
+    cell = wording.score_cell(score)
+    return "\n".join([cell.value, *cell.margin.split()])
 
 
 def _sparkline(scores: Sequence[Score | None]) -> str:

@@ -129,33 +129,35 @@ class Timeline:
         if not set(self.config.thresholds.names) - set(OF_THE_STREAM):
             return
         if self._windows is not None:
-            changed = self._due_for_a_verdict(position_before)
-            if changed or self.judge.has_new_rules:
-                self._judge_windows(changed)
+            changed, overdue = self._due_for_a_verdict(position_before)
+            if changed or overdue or self.judge.has_new_rules:
+                self._judge_windows(changed, overdue)
         elif (self._total_changed or self.judge.has_new_rules) and self.summary.total.all_rows.rows:
             scores = self.scorer.scores(self.summary.total)
             report = self.scorer.compared(scores, self.scorer.baseline or {})
             for verdicts in self.scorer.judge(report, scores, None, True).values():
                 self.judge.history.observe(verdicts, wall_clock())
 
-    def _due_for_a_verdict(self, before: int) -> set[int]:
-        """The closed windows that have changed, just closed, or just stopped waiting for truth."""
+    def _due_for_a_verdict(self, before: int) -> tuple[set[int], set[int]]:
+        """The closed windows that have changed or just closed, and those that wait no longer."""
         windowing, join, now = self.config.windowing, self.config.join, self.clock.position
         assert windowing is not None
-        first = self._first_window
-        due = set(windowing.starts(self._changed, first, now))
-        waits = [0]
-        if join and windowing.time and "labelled_share" in self.config.thresholds.names:
-            waits.append(join.within)
-        for wait in waits if now > before else ():
-            after = max(first, before - wait - windowing.width + 1)
-            panes = (start for start in self.summary.panes if start >= after)
-            due.update(windowing.starts(panes, after, now - wait))
-        return due
 
-    def _judge_windows(self, changed: set[int]) -> None:
+        def ending(after: int, until: int) -> set[int]:
+            first = max(self._first_window, after - windowing.width + 1)
+            panes = (start for start in self.summary.panes if start >= first)
+            return set(windowing.starts(panes, first, until)) if until > after else set()
+
+        changed = ending(before, now).union(
+            windowing.starts(self._changed, self._first_window, now)
+        )
+        if join is None or "labelled_share" not in self.config.thresholds.names:
+            return changed, set()
+        return changed, ending(before - join.within, now - join.within)
+
+    def _judge_windows(self, changed: set[int], overdue: set[int]) -> None:
         closed = self.review(closed_only=True)
-        self.judge.judge_windows(closed, changed, self.drift.accepted, self._first_window)
+        self.judge.judge_windows(closed, changed, overdue, self.drift.accepted, self._first_window)
 
     def judge_stream(self) -> None:
         self.judge.judge_stream({"idle_seconds": self.idle_seconds, "late_share": self.late_share})
@@ -186,13 +188,17 @@ class Timeline:
                 "There is drift to accept only with a threshold on size_drift or centroid_shift, "
                 "and without a baseline. To move a baseline, give another."
             )
-        self.drift.pins = {}
         least, closed = self.config.min_rows, self.review(closed_only=True)
-        for each in reversed(closed):
-            if max(each.scores.predicted_rows.values()) >= least or least <= 1:
-                self.drift.accepted.append(each.start)
-                self._judge_windows({each.start})
-                break
+        large = [each.start for each in closed if each.window.rows >= least]
+        self.drift.accepted += large[-1:]
+        # A pin for windows that are still to come would bring the old reference back.
+        latest = large[-1] if large else NEVER
+        for pins in self.drift.pins.values():
+            pins[:] = [pin for pin in pins if pin.since <= latest]
+        if self._windows is not None:
+            self._windows.start_over()
+        if large:
+            self._judge_windows({latest}, set())
         self.judge.forget_drift()
 
     @property
@@ -206,8 +212,8 @@ class Timeline:
     def review(self, closed_only: bool = False) -> list[Reviewed]:
         if self._windows is None:
             return []
-        panes, position = self.summary.panes, self.clock.position
-        return self._windows.review(panes, self._first_window, position, closed_only)
+        walk = self._windows.closed if closed_only else self._windows.all
+        return walk(self.summary.panes, self._first_window, self.clock.position)
 
     def windows(self) -> list[Window]:
         """Oldest first. Those without rows are left out."""
@@ -248,7 +254,7 @@ class Timeline:
         predictions = self.waiting.unmatched(PRED)
         if self.config.is_timed:
             panes = (each for at, each in self.summary.panes.items() if at >= self.truth_horizon)
-            predictions = sum(pane.all_rows.rows - pane.scored.rows for pane in panes)
+            predictions = min(predictions, sum(p.all_rows.rows - p.scored.rows for p in panes))
         repeated = {n: self.summary.join_counts[n] for n in ("repeated_pred", "repeated_true")}
         return {
             "waiting_pred": predictions,

@@ -71,7 +71,7 @@ def _labelled_lines(windows: Sequence[Any]) -> list[dict[str, Any]]:
         share = result["labelled_share"].value
         if (
             not lines
-            or abs(share - lines[-1]["low"]) > 0.1
+            or abs(share - lines[-1]["low"]) > 0.2
             or (share > 0) != (lines[-1]["low"] > 0)
         ):
             if len(lines) == _WINDOWS_LISTED:

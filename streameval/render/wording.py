@@ -148,9 +148,12 @@ def notes(report: Results) -> list[str]:
 
 def legend(lines: list[Line]) -> str:
     cells = [cell for line in lines for cell in line.cells]
+    # Only a score from given centroids has bounds that are certain.
+    certain = {line.name == "davies_bouldin" for line in lines for c in line.cells if c.margin}
+    kinds = " or ".join("guaranteed bounds" if each else "95% interval" for each in sorted(certain))
     marks = {
         "* best, or too close to tell from it.": any(cell.best for cell in cells),
-        "± 95% interval; other values are exact.": any(cell.margin for cell in cells),
+        f"± {kinds}; other values are exact.": bool(certain),
         "( ) a stand-in value.": any(cell.value.startswith("(") for cell in cells),
     }
     shown = [mark for mark, used in marks.items() if used]

@@ -76,7 +76,7 @@ def test_slices_counts_and_a_cluster_of_workers(blobs, model, client, tmp_path, 
     report = se.evaluate(
         path, metrics="one_pass", client=client, save_state=tmp_path / "s", **options
     )
-    assert report.passes == 1
+    assert (report.passes, "± guaranteed bounds;" in repr(report)) == (1, True)
     repeated = np.repeat(blobs["id"], rows["n"])
     for each in (report, se.load(tmp_path / "s").report()):
         for found, ids in ((each, repeated), (each.slices[1], repeated[repeated % 2 == 1])):

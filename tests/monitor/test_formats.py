@@ -6,6 +6,7 @@ from contextlib import closing
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 import streameval as se
 from tests.monitor.folders import FLAGS, HOURLY
@@ -62,3 +63,79 @@ def test_a_monitor_of_format_1_gains_a_history_and_is_saved_anew(tmp_path):
         released.report().rows + 2,
         True,
     )
+
+
+# What the fixtures of format 2 were given. After the first two hours one cluster takes every row.
+OPTIONS = {"pred": "p", "true": "t", "features": "x", "by": "c", "on": "id", "time": "at"}
+OPTIONS |= {"window": "1h", "retention": "3h", "fail_over": {"size_drift": 0.2}}
+CENTROIDS = [[0.5], [1.5], [2.5]]
+JOINED = "--pred p --true t --features x --by c --on id --time at --window 1h --retention 3h"
+JOINED += " --fail-over size_drift=0.2 --once --format json --on-delete keep"
+
+
+def predictions(hour):
+    rows = np.arange(12)
+    return {
+        "id": [f"order-{hour}-{row}" for row in rows],
+        "p": rows % 3 * (hour < 2),
+        "x": rows % 3 + rows / 12,
+        "c": rows % 2,
+        "at": np.full(12, 1_767_225_600 + 3600 * hour),
+    }
+
+
+def truth(hour):
+    return {"id": predictions(hour)["id"], "t": list("abcabcabcabb")}
+
+
+def monitor_after(hours):
+    """Truth comes an hour late, and that of hour 7 early."""
+    monitor = se.Monitor(centroids=CENTROIDS, **OPTIONS)
+    for hour in range(hours):
+        go_on(monitor, hour)
+    return monitor
+
+
+def truth_with(hour):
+    return {0: [], 6: [5, 7], 8: []}.get(hour, [hour - 1])
+
+
+def go_on(monitor, hour):
+    monitor.update(predictions(hour), batch_id=hour)
+    for each in truth_with(hour):
+        monitor.update_truth(truth(each), batch_id=each)
+
+
+def test_a_monitor_of_format_2_goes_on_as_if_it_had_never_stopped():
+    monitor, expected = se.load(FIXTURES / "format-2" / "monitor.state"), monitor_after(9)
+    for hour in (6, 7, 8):
+        go_on(monitor, hour)
+    pd.testing.assert_frame_equal(monitor.to_pandas(slices=True), expected.to_pandas(slices=True))
+    assert values(monitor.report()["p"]) == close(values(expected.report()["p"]))
+    assert (monitor.report()["p"].rows, len(monitor.alerts())) == (96, 3)
+    assert [(each.began.hour, each.ended) for each in monitor.alert_history()] == [(2, None)] * 3
+
+
+def test_a_ledger_of_format_2_goes_on(cli, data, tmp_path):
+    state = shutil.copytree(FIXTURES / "format-2" / "watcher", tmp_path / "state")
+    np.save(tmp_path / "c.npy", CENTROIDS)
+    flags = "--true-data", tmp_path / "truth", "--centroids", tmp_path / "c.npy", *JOINED.split()
+    write(tmp_path / "truth" / "6.parquet", truth(6))
+    write(data / "7.parquet", predictions(7))
+    for _ in range(2):  # The rewrite adds the old files' summaries and pairs up again.
+        write(data / "8.parquet", predictions(8))
+        done = cli("watch", data, "--state", state, *flags)
+        assert scores(done.json) == close(values(monitor_after(9).report()["p"]))
+        assert (done.status, done.json["results"]["p"]["rows"]) == (1, 96)
+        assert [(each["began"][11:13], each["ended"]) for each in done.json["alert_history"]] == [
+            ("02", None)
+        ] * 3
+
+
+def test_a_run_of_format_2_opens():
+    report = se.load(FIXTURES / "format-2" / "run.state").report()
+    rows = predictions(0) | {"t": truth(0)["t"]}
+    options = {name: OPTIONS[name] for name in ("pred", "true", "features", "by")}
+    expected = se.evaluate(rows, metrics="one_pass", centroids=CENTROIDS, **options)
+    for found, wanted in ((report, expected), (report.slices[1], expected.slices[1])):
+        assert values(found["p"]) == close(values(wanted["p"]))

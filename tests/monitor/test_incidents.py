@@ -195,6 +195,15 @@ def test_a_watcher_is_not_fooled_by_a_file_with_a_wrong_clock(data, watch):
     assert (done.status, done.json["results"]["p"]["late"]) == (1, 0)
 
 
+def test_the_table_shows_the_present_and_the_alerts_that_are_over(data, watch):
+    rows = pd.concat([hours(*range(4), bad=(1,)), hours(20, rows=1)])
+    rows.to_parquet(data / "a.parquet", index=False)
+    watch()
+    shown = watch("--format", "table").out
+    assert "Last window: 2026-01-01 03:00:00" in shown
+    assert "From 2026-01-01 01:00:00 UTC to 2026-01-01 02:00:00 UTC (ended)" in shown
+
+
 def test_time_moves_on_after_a_real_gap_and_late_rows_can_alert():
     monitor = se.Monitor(**HOURLY | {"window": "30s"}, fail_over={"late_share": 0.1})
     for batch in (seconds(0, 120), seconds(32400, 32520)):
@@ -249,6 +258,20 @@ def test_drift_lasts_as_long_as_the_collapse(windows, restarts):
     assert [record.status for record in monitor.alert_history()] == ["ended"]
 
 
+@pytest.mark.parametrize("window", [1, 2])
+def test_a_collapse_that_is_the_oldest_window_kept_is_not_taken_for_health(window):
+    steady, restarted = (se.Monitor(window=window, retention=7, **DRIFT) for _ in range(2))
+    for state in "hhhcchhchhhhhhhh":
+        restarted = reloaded(restarted)
+        for monitor in (steady, restarted):
+            monitor.update(HEALTHY if state == "h" else COLLAPSED)
+        assert restarted.alerts() == steady.alerts()
+    assert spans(restarted.alert_history()) == [
+        (4 - window, 4 + window, "ended"),
+        (8 - window, 7 + window, "ended"),
+    ]
+
+
 def test_drift_is_seen_across_an_outage_longer_than_the_retention():
     monitor = se.Monitor(time="at", window="1h", retention="2h", **DRIFT)
     for hour in (0, 1, 2, 50, 51):
@@ -260,6 +283,14 @@ def test_a_first_window_of_a_few_rows_is_not_held_against_the_stream():
     monitor = se.Monitor(window=1, **DRIFT)
     for batch in ({"p": [0, 0]}, HEALTHY, HEALTHY):
         monitor.update(batch)
+    assert monitor.alerts() == []
+
+
+def test_a_row_from_long_ago_is_not_held_against_the_stream_either():
+    monitor = se.Monitor(time="at", window="1h", **DRIFT)
+    monitor.update(pd.concat([hours(-9000, rows=1), hours(0)]))
+    for hour in (1, 2):
+        monitor.update(hours(hour))
     assert monitor.alerts() == []
 
 

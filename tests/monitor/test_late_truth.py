@@ -122,6 +122,16 @@ def test_rows_wait_only_so_long():
     assert (report["p"].rows, report.unmatched_pred, report.unmatched_true) == (200, 150, 200)
 
 
+def test_overdue_truth_does_not_raise_a_window_s_other_alerts_again():
+    limits = {"labelled_share": 0.5, "n_clusters": 2}
+    monitor, raised = se.Monitor(truth_within="2h", fail_under=limits, **HOURLY), []
+    for hour in range(5):
+        rows = predictions(range(50 * hour, 50 * hour + 50))
+        monitor.update(rows.assign(p=rows["p"] * bool(hour)))
+        raised.append([alert.score for alert in monitor.alerts()])
+    assert raised == [[], ["n_clusters"], [], ["labelled_share"], ["labelled_share"]]
+
+
 def test_without_a_time_column_rows_wait_by_the_clock(monkeypatch):
     monitor, now = se.Monitor(truth_within="1h", window=1, **JOIN), time.time()
     for minutes in (0, 40):

@@ -254,6 +254,7 @@ def test_a_running_watcher_reports_serves_and_stops(data, tmp_path):
     assert 'streameval_rows{fate="scored",pred="p"} 100.0' in page
     assert 'streameval_score{pred="p",scope="total",score="adjusted_rand"}' in page
     assert 'streameval_alert{pred="p",score="rand",side="under"} 1.0' in page
+    assert "streameval_alerts_begun_total 1.0" in page
 
 
 def test_times_from_csv_and_from_partitions_with_the_state_among_the_data(cli, data):
