@@ -64,17 +64,22 @@ class JsonLines(Format):
         for block, content in text.contents(request.blocks):
             if block.rows:
                 first = content[: content.find(b"\n", _SAMPLE_BYTES) + 1 or None]
-                sample = list(islice(_records(text, first, row), _ROWS_SAMPLED))
-                columns = _with_arrow(content, block.rows, names, sample, request.selection)
+                sample = self._values(islice(_records(text, first, row), _ROWS_SAMPLED), names)
+                columns = _with_arrow(content, block.rows, sample, request.selection)
                 if columns is None:
-                    records = _records(text, content, row)
-                    values = zip(*([each.get(n) for n in names] for each in records), strict=True)
-                    columns = {
-                        name: _column(file, name, cells)
-                        for name, cells in zip(names, values, strict=True)
-                    }
+                    values = self._values(_records(text, content, row), names)
+                    columns = {name: _column(file, name, values[name]) for name in names}
                 yield block.rows, columns
                 row += block.rows
+
+    def _values(self, records: Iterator[dict[str, Any]], names: list[str]) -> dict[str, list[Any]]:
+        """A word for a missing value must not make a column of numbers one of text."""
+        words = self.options.na_values
+        values: dict[str, list[Any]] = {name: [] for name in names}
+        for record in records:
+            for name in names:
+                values[name].append(None if record.get(name) in words else record.get(name))
+        return values
 
 
 def _records(text: Text, content: bytes, first_row: int) -> Iterator[dict[str, Any]]:
@@ -103,12 +108,12 @@ def _count(content: bytes) -> int:
 
 
 def _with_arrow(
-    content: bytes, rows: int, names: list[str], sample: list[dict[str, Any]], selection: Selection
+    content: bytes, rows: int, sample: dict[str, list[Any]], selection: Selection
 ) -> dict[str, RawColumn] | None:
     """Arrow would infer dates from text and round large integers, so it is told the types."""
     with suppress(pa.ArrowException, OverflowError, UnicodeError):
-        types = {name: pa.array([each.get(name) for each in sample]).type for name in names}
-        for name in set(names) & set(selection.features) - set(selection.labels):
+        types = {name: pa.array(values).type for name, values in sample.items()}
+        for name in set(types) & set(selection.features) - set(selection.labels):
             if types[name] in (pa.int64(), pa.list_(pa.int64())):  # A later row may have fractions.
                 types[name] = pa.float64() if types[name] == pa.int64() else pa.list_(pa.float64())
         table = pa.json.read_json(
@@ -118,7 +123,7 @@ def _with_arrow(
         )
         table.validate(full=True)
         if len(table) == rows:
-            return {name: table[name] for name in names}
+            return {name: table[name] for name in types}
     return None
 
 
@@ -128,6 +133,6 @@ def _column(file: DataFile, name: str, values: Sequence[Any]) -> RawColumn:
         texts = [value for value in values if isinstance(value, str)]
         raise InputError(
             f"In {file.name}, {name!r} holds text, such as {texts[0][:40]!r}, in some rows and "
-            "numbers in others. Write it in one way, and a missing value as null."
+            "numbers in others. If the text means missing, name it in na_values (--na-value)."
         )
     return np.fromiter(values, object, len(values))

@@ -207,6 +207,11 @@ def test_na_values_hold_for_every_input(route, tmp_path):
     assert_same(report, se.evaluate(MARKED.mask(MARKED.isin(["?", -99])), **options))
 
 
+def test_a_word_for_missing_among_json_numbers(text):
+    path = text(lines('{{"p": {p}, "t": "{t}"}}') + '{"p": "n/a", "t": "a"}\n')
+    assert ari(path, na_values="n/a", missing="drop") == ARI
+
+
 def test_na_values_hold_for_bare_arrays():
     assert (
         se.evaluate(pred=[0, 0, 1], true=[*"a?b"], na_values="?", missing="drop")["pred"].missing
