@@ -22,6 +22,7 @@ from streameval.execution.progress import Meter
 from streameval.execution.runner import Runner
 from streameval.execution.scan import Scan
 from streameval.execution.shuffle import FEWEST_SENDERS, Keyed, Message, Shuffle, buckets_of
+from streameval.execution.tasks import group_pieces
 from streameval.inputs.dataset import DataSet, piece_size
 from streameval.limits import limits
 from streameval.passes.attaching import by_position, numbered, with_attached
@@ -43,7 +44,9 @@ def join(
     )
     if not _moves_only_labels(left, right, spec, broadcast):
         return _join_rows(runner, left, right, spec, broadcast)
-    tasks = Scan.of(left, runner).tasks
+    # Later passes keep these tasks, so they are few enough for a shuffle of one stage if possible.
+    size = piece_size(left.size, limits().task_bytes, limits().fan_out * 2 // 3)
+    tasks = group_pieces(left.pieces, size, split=False)
     keys = numbered(left, tasks, keep_labels=spec.unmatched is None)
     narrow = replace(spec, unmatched=None, keep_keys=False)
     matches, counts = _join_rows(runner, keys, right, narrow, broadcast)
