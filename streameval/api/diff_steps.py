@@ -33,7 +33,7 @@ from streameval.passes.run import Gathered, run_plan
 from streameval.results.change import changes_between
 from streameval.results.result import Result, ScoresByName
 from streameval.results.scoring import Scoring, build_result
-from streameval.scores.table import choose_scores
+from streameval.scores.table import SCORES, Definition, choose_scores, split_names
 from streameval.statistics.labeling import Labelings, LabelingStatistics, sorted_keys
 from streameval.statistics.policy import NO_MATCH, Policy
 from streameval.statistics.summary import Excluded, SummarySpec
@@ -55,10 +55,7 @@ def run_diff(
     options: Options,
 ) -> Diff:
     started = time.monotonic()
-    definitions = choose_scores(
-        DEFAULT_SCORES if metrics is None else metrics, truth=True, features=False
-    )
-    scoring = Scoring(definitions, options.settings, suggest_sample=True)
+    scoring = Scoring(_label_scores(metrics), options.settings, suggest_sample=True)
     before, after, truth = _open(old, new, pred, true, changes is not None, options)
     sources = [before, after, *([] if truth is None else [truth.source])]
     with Outputs.of_run() as outputs, ExitStack() as cleanup:
@@ -116,8 +113,8 @@ def _open(
         raise InputError("true_sample needs true labels (true, --true).")
     wanted = replace(base, true=own_truth, keys=joins.on, by=by)
     before, after = (
-        open_columns(data, replace(wanted, pred=(name,)), options.files)
-        for data, name in ((old, names[0]), (new, names[-1]))
+        _open_run(run, data, replace(wanted, pred=(name,)), options)
+        for run, data, name in (("old", old, names[0]), ("new", new, names[-1]))
     )
     if len(before.selection.pred) != 1 or len(after.selection.pred) != 1:
         raise InputError("pred matches several columns. diff compares one labeling of each run.")
@@ -125,6 +122,21 @@ def _open(
         return before, after, None
     used = replace(after.selection, attached=(_old_name(after.selection),))
     return before, after, open_truth(true, base, used, True, options)[1]
+
+
+def _open_run(run: str, data: Any, wanted: Selection, options: Options) -> Source:
+    try:
+        return open_columns(data, wanted, options.files)
+    except InputError as error:
+        raise InputError(f"In the {run} run: {error}") from None
+
+
+def _label_scores(metrics: Any) -> list[Definition]:
+    names = split_names(DEFAULT_SCORES if metrics is None else metrics)
+    for name in names:
+        if name in SCORES and not SCORES[name].needs.truth:
+            raise InputError(f"diff gives label scores only. For {name}, score each run by itself.")
+    return choose_scores(names, truth=True, features=False)
 
 
 def _old_name(new: Selection) -> str:

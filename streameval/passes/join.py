@@ -79,13 +79,16 @@ def _join_rows(
     strategy = _broadcast if broadcast else _shuffle
     counts, handles = strategy(Scan.of(left, runner), Scan.of(right, runner), spec)
     runner.warn_of(counts.notices)
+    read = left.rows or counts.matched + counts.left_unmatched + counts.left_keyless
+    for name, rows in (spec.right_name, counts.right_rows), (spec.left_name, read):
+        if rows == 0:
+            raise InputError(f"There are no rows in {name}.")
     if not counts.matched:
         raise InputError(
             f"No key of {spec.left_name} ({', '.join(spec.left_on)}) matches one of "
             f"{spec.right_name} ({', '.join(spec.right_on)}). Check that both hold the same ids, "
             "and that these are not numbers on one side and text on the other."
         )
-    read = left.rows or counts.matched + counts.left_unmatched + counts.left_keyless
     size = left.size * sum(counts.sizes) // read
     return DataSet.held(joined_selection(left.selection, spec), handles, counts.sizes, size), counts
 

@@ -45,9 +45,14 @@ def answer(found: Comparison) -> str:
 
 
 def caveats(found: Comparison) -> list[str]:
-    """What the answer alone would hide: other scores, and slices, that are known to be worse."""
+    """What the answer alone would hide: rows without truth, and scores or slices that are worse."""
     verdicts = {name: verdict_on(name, change) for name, change in found.change.items()}
     lines = []
+    if found.new is not None and found.new.unmatched and found.new[found._deciding].exact:
+        lines.append(
+            f"That describes only the {found.new.rows:,} rows that have true labels. If they are a "
+            "sample, say how it was drawn (true_sample, --true-sample) to estimate all rows."
+        )
     for verdict in (WORSE, BETTER):
         names = [name for name in verdicts if verdicts[name] == verdict]
         if names and found.verdict != verdict:

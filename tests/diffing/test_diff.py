@@ -253,3 +253,25 @@ def test_fail_worse_needs_truth(cli, days):
         "diff", days / "old", days / "new", "--pred", "c", "--on", "id", "--fail-worse", "ari=0"
     )
     assert (done.status, "needs true labels" in done.err) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"new": {"id": [1], "cl": [1]}}, "In the new run: .* no column 'c'"),
+        ({"old": pd.DataFrame(OLD)[:0]}, "no rows in the old run"),
+        ({"new": pd.DataFrame(NEW)[:0]}, "no rows in the new run"),
+        ({"metrics": "ari,ch"}, "label scores only. For calinski_harabasz"),
+    ],
+)
+def test_an_error_names_its_cause(arguments, message):
+    with pytest.raises(se.InputError, match=message):
+        diff(**arguments)
+
+
+@pytest.mark.parametrize("labelled", [4, 11])
+def test_the_answer_says_when_it_describes_only_the_labelled_rows(labelled):
+    truth = {"id": range(1, labelled + 1), "t": np.arange(labelled) // 2}
+    text = " ".join(str(diff(true="t", true_data=truth)).split())
+    assert ("only the 4 rows that have true labels" in text) == ("describes only" in text)
+    assert ("describes only" in text) == (labelled == 4)
