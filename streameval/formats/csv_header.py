@@ -88,7 +88,7 @@ def find_header(
     lines = _first_lines(text, name)
     if not "".join(lines).strip("\ufeff \t\r\n") and not text.read(1):
         return None
-    rows_by = {mark: _rows(lines, mark) for mark in delimiter or [*_DELIMITERS, _SPACES]}
+    rows_by = {mark: _rows(lines, mark) for mark in delimiter or _candidates("".join(lines))}
     if delimiter == " " and _uniformity(spaced := _rows(lines, _SPACES)) > _uniformity(
         rows_by[" "]
     ):
@@ -121,6 +121,12 @@ def _first_lines(text: io.TextIOBase, name: str) -> list[str]:
         size += len(line)
         counted += not line.startswith("#")
     return lines
+
+
+def _candidates(text: str) -> list[str]:
+    """Delimiters that do not occur all give one column, so the first stands for them."""
+    absent = [mark for mark in _DELIMITERS if mark not in text]
+    return [mark for mark in _DELIMITERS if mark not in absent[1:]] + [_SPACES] * (" " in text)
 
 
 def _rows(lines: list[str], delimiter: str) -> list[_Row]:
