@@ -21,6 +21,8 @@ from streameval.execution.tasks import ReadTask, group_pieces
 from streameval.inputs.dataset import DataSet, piece_size, total_rows
 from streameval.limits import limits
 
+_NARROW_ROW_BYTES = 384
+
 
 @dataclass
 class _Deferred:
@@ -40,6 +42,11 @@ class Scan:
     @classmethod
     def of(cls, data: DataSet, runner: Runner) -> Scan:
         size = piece_size(data.size, 2 * limits().task_bytes)
+        if data.selection.features and data.rows:
+            # A task with few rows for each cluster has moments that are larger than its rows, and
+            # slower to merge than to sum. So wide rows get larger tasks.
+            wider = int(limits().smallest_piece_bytes * data.size / data.rows / _NARROW_ROW_BYTES)
+            size = max(size, min(wider, limits().largest_piece_bytes, limits().task_bytes))
         return cls(runner, data, group_pieces(data.pieces, size, split=False))
 
     @property
