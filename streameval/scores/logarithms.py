@@ -5,9 +5,10 @@ beside one giant cluster, or among near-singletons, NMI and AMI would be wrong f
 """
 
 from decimal import ROUND_HALF_EVEN, Context, Decimal, localcontext
-from functools import cache
+from functools import cache, lru_cache
 
 PRECISE = Context(prec=60, rounding=ROUND_HALF_EVEN, Emin=-999, Emax=999, traps=[])
+FIXED_POINT = 10**60
 _LEADING_BITS = 8
 _ODD_RECIPROCALS = [PRECISE.divide(1, odd) for odd in range(25, 0, -2)]
 
@@ -29,3 +30,9 @@ def ln(value: int) -> Decimal:
         for reciprocal in _ODD_RECIPROCALS:
             series = series * square + reciprocal
         return _small_ln(leading) + shift * _small_ln(2) + 2 * ratio * series
+
+
+@lru_cache(maxsize=1 << 14)
+def fixed_x_ln_x(value: int) -> int:
+    """x ln x in units of 1 / ``FIXED_POINT``. Many small tables have the same few sizes."""
+    return value * int(PRECISE.multiply(ln(value), FIXED_POINT))

@@ -2,29 +2,36 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from decimal import Decimal, localcontext
-from functools import cached_property
+from decimal import Decimal
+from operator import mul
 
 import numpy as np
 
 from streameval.kernels.compile import Array, frozen
 from streameval.kernels.counting import add_at
-from streameval.scores.logarithms import PRECISE, ln
+from streameval.scores.logarithms import FIXED_POINT, PRECISE, fixed_x_ln_x
+
+_NOTHING = np.empty(0, np.int64)
 
 
-def _nothing() -> Array:
-    return np.empty(0, np.int64)
-
-
-@dataclass(frozen=True, eq=False)
 class Histogram:
-    """Distinct positive sizes, ascending, and how many groups have each."""
+    """Distinct positive sizes, ascending, and how many groups have each.
 
-    sizes: Array = field(default_factory=_nothing)
-    groups: Array = field(default_factory=_nothing)
+    Each slice has three, mostly short, so their sums are taken without NumPy's overhead.
+    """
+
+    __slots__ = "_entropy", "count", "groups", "pairs", "rows", "sizes"
+
+    def __init__(self, sizes: Array = _NOTHING, groups: Array = _NOTHING) -> None:
+        self.sizes, self.groups = sizes, groups
+        each, many = sizes.tolist(), groups.tolist()
+        rows = list(map(mul, each, many))
+        self.count: int = sum(many)
+        self.rows: int = sum(rows)
+        self.pairs: int = (sum(map(mul, rows, each)) - self.rows) // 2  # That share a group.
+        self._entropy: Decimal | None = None
 
     @classmethod
     def of(cls, sizes: Array, groups: Array | None = None) -> Histogram:
@@ -43,27 +50,16 @@ class Histogram:
         """Python integers, which cannot overflow."""
         return zip(self.sizes.tolist(), self.groups.tolist(), strict=True)
 
-    @cached_property
-    def count(self) -> int:
-        return int(self.groups.sum())
-
-    @cached_property
-    def rows(self) -> int:
-        return int(self.sizes @ self.groups)
-
-    @cached_property
-    def pairs(self) -> int:
-        """The unordered pairs of rows that share a group."""
-        return sum(groups * (size * (size - 1) // 2) for size, groups in self)
-
-    @cached_property
+    @property
     def entropy(self) -> Decimal:
-        with localcontext(PRECISE):
-            if self.count < 2:
-                return Decimal(0)
-            return ln(self.rows) - sum(size * groups * ln(size) for size, groups in self) / Decimal(
-                self.rows
-            )
+        if self._entropy is None:
+            self._entropy = self._find_entropy() if self.count > 1 else Decimal(0)
+        return self._entropy
+
+    def _find_entropy(self) -> Decimal:
+        """(n ln n - the sum of x ln x) / n."""
+        within = sum(map(mul, map(fixed_x_ln_x, self.sizes.tolist()), self.groups.tolist()))
+        return PRECISE.divide(fixed_x_ln_x(self.rows) - within, self.rows * FIXED_POINT)
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +68,7 @@ class Side:
 
     sizes: Histogram = field(default_factory=Histogram)
     largest_parts: int = 0  # Summed over the clusters.
-    squared_parts: Counter[int] = field(default_factory=Counter)  # Summed, by cluster size.
+    squared_parts: dict[int, int] = field(default_factory=dict)  # Summed, by cluster size.
 
 
 @dataclass(frozen=True, eq=False)

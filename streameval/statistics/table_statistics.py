@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from enum import Enum, IntEnum
@@ -195,7 +194,7 @@ def _read_group(indices: Array, totals: Array, edges: list[int]) -> tuple[Tally,
         return dict(zip(indices[start:stop].tolist(), totals[start:stop].tolist(), strict=True))
 
     def side(sizes: int, largest: int, squared: int) -> Side:
-        return Side(histogram(sizes), by_index(largest).get(0, 0), Counter(by_index(squared)))
+        return Side(histogram(sizes), by_index(largest).get(0, 0), by_index(squared))
 
     counts = by_index(Measure.TALLY)
     tally = Tally(*[counts.get(index, 0) for index in range(len(Tally._fields))])
