@@ -30,6 +30,7 @@ class Limits:
     # Statistics.
     dense_cells: int = 1 << 22  # A contingency table with more possible cells is hashed.
     table_cells: int = 1 << 22  # A table with more occupied cells is partitioned.
+    table_bytes: int = 1024 * MB  # Of all the tables in one task. Past it they are partitioned.
     gathered_cells: int = 1 << 25  # Of a table that must come to the client, as to be saved.
     centroid_values: int = 1 << 27  # Clusters times features: room for 50,000 x 2,048.
     matched_cells: int = 1 << 22  # Of a table whose clusters are matched to its classes.

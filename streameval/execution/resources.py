@@ -54,7 +54,10 @@ class Resources:
             return limits
         fitting = max(self.memory_limit // (self.threads * _COPIES_PER_THREAD), 8 * MB)
         return replace(
-            limits, memory_bytes=self.memory_limit, task_bytes=min(fitting, limits.task_bytes)
+            limits,
+            memory_bytes=self.memory_limit,
+            task_bytes=min(fitting, limits.task_bytes),
+            table_bytes=min(fitting, limits.table_bytes),
         )
 
 

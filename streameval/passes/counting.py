@@ -1,18 +1,18 @@
 """The first pass: count the labels and sum the moments.
 
 Tables that fit are merged up a tree. Others are partitioned by hash, and reduced where they lie.
-A look at the first rows decides which, and if a table outgrows that guess the pass starts again.
+A look at the first rows decides which, and if the tables outgrow that guess the pass starts again.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 from streameval.data.batch import Batch
-from streameval.data.vocabulary import Vocabulary
 from streameval.errors import InputError
 from streameval.execution.fingerprint import Fingerprints
 from streameval.execution.folds import Fold, Notices
@@ -20,12 +20,14 @@ from streameval.execution.scan import Scan
 from streameval.limits import limits
 from streameval.passes.partitioned import count_partitioned
 from streameval.passes.plan import Plan
-from streameval.passes.sizing import CentroidMemory, expected_cells
+from streameval.passes.sizing import CentroidMemory, labels_of, look_ahead
+from streameval.passes.small_slices import (
+    LargeSliceError,
+    MeasureSlices,
+    count_small_slices,
+)
 from streameval.statistics.contingency import check_group_count
-from streameval.statistics.marginals import reduce_table
-from streameval.statistics.policy import Policy
-from streameval.statistics.sampled_truth import reached_clusters
-from streameval.statistics.summary import Kind, Statistic, Summary, SummarySpec
+from streameval.statistics.summary import Kind, Statistic, Summary
 from streameval.statistics.table_statistics import TableTotals
 
 
@@ -37,10 +39,14 @@ class _TooManyCentroidsError(Exception):
     """The centroids would pass the memory limit; streameval will work out by how much."""
 
 
+_WRONG_GUESSES = _TooManyCellsError, LargeSliceError
+_DENSE_CELL_BYTES = 12  # With the spare room of a table that has grown.
+
+
 @dataclass(frozen=True, eq=False)
 class FirstPass:
     scan: Scan  # For later passes, which must find the same rows.
-    summary: Summary  # Its tables are empty if they were partitioned.
+    summary: Summary  # Any of its tables that was partitioned is empty.
     totals: dict[Statistic, TableTotals]
     clusters: dict[Statistic, list[Any]]  # At the depth of details, handles on rows of clusters.
     states: dict[Any, Any]  # Of the other folds.
@@ -48,44 +54,32 @@ class FirstPass:
 
 @dataclass(frozen=True)
 class Summarize:
-    """The fold that fills a summary. Without ``count`` it leaves the tables to the caller."""
+    """The fold that fills a summary. It leaves the tables in ``apart`` to the caller."""
 
     plan: Plan
-    count: bool = True
-    most_cells: float = math.inf
+    apart: frozenset[Statistic] = frozenset()
+    most_cells: float = math.inf  # Of each table.
+    most_bytes: float = math.inf  # Of all tables together.
     memory: CentroidMemory | None = None
 
     def start(self) -> Summary:
         return Summary(self.plan.spec, self.plan.statistics)
 
     def add(self, summary: Summary, batch: Batch) -> None:
-        summary.add(batch, self.count)
+        summary.add(batch, self.apart)
         self.check({"summary": summary})
 
     def check(self, states: dict[Any, Any]) -> None:
         summary = states["summary"]
-        check_group_count(max(table.groups for table in summary.tables.values()))
-        if any(table.hashed_cells > self.most_cells for table in summary.tables.values()):
+        held = [table for each, table in summary.tables.items() if each not in self.apart]
+        check_group_count(max((table.groups for table in held), default=0))
+        size = sum(table.__sizeof__() for table in held)
+        if size > self.most_bytes or any(table.hashed_cells > self.most_cells for table in held):
             raise _TooManyCellsError(_TooManyCellsError.__doc__)
         if self.memory is not None and (moments := summary.moments.values()):
             width = max(each.width for each in moments)
             if not self.memory.fits(list(map(len, moments)), width):
                 raise _TooManyCentroidsError(width)
-
-
-@dataclass(frozen=True)
-class _CountSlices:
-    """A fold that refuses too many slices, as its states grow or merge."""
-
-    by: tuple[str, ...]
-
-    def start(self) -> Summary:
-        spec = SummarySpec(self.by[:1], None, (), Policy())
-        return Summary(spec, [spec.statistic(Kind.TABLE, self.by[0], self.by)])
-
-    def add(self, summary: Summary, batch: Batch) -> None:
-        summary.add(batch)
-        check_group_count(summary.table(self.by[0], self.by).groups)
 
 
 def first_pass(scan: Scan, plan: Plan, folds: Mapping[Any, Fold] | None = None) -> FirstPass:
@@ -116,45 +110,59 @@ def first_pass(scan: Scan, plan: Plan, folds: Mapping[Any, Fold] | None = None) 
 
 
 def _count(scan: Scan, summarize: Summarize, folds: Mapping[Any, Fold]) -> FirstPass:
-    plan, most = summarize.plan, limits().table_cells
+    plan = summarize.plan
     if not (scan.data.repeatable and scan.data.portable):  # It could not start again.
-        return _count_in_one_place(scan, summarize, folds)
-    if plan.keep_tables or expected_cells(scan, plan.of_kind(Kind.TABLE)) < most / 2:
-        most = limits().gathered_cells if plan.keep_tables else most
+        return _count_once(scan, summarize, folds)
+    if plan.keep_tables:
+        most = limits().gathered_cells
         try:
-            return _count_in_one_place(scan, replace(summarize, most_cells=most), folds)
+            return _count_once(scan, replace(summarize, most_cells=most), folds)
         except _TooManyCellsError:
-            if plan.keep_tables:
-                raise InputError(
-                    f"The contingency table has over {most:,} cells, too many to gather on the "
-                    "client. Score the data without saving its state."
-                ) from None
-    summarize = replace(summarize, count=False)
-    folds = {**folds, "summary": summarize}
-    if plan.spec.by:  # No task holds a table that would tell how many slices there are.
-        folds["slices"] = _CountSlices(plan.spec.by)
-    scan, states, totals, clusters = count_partitioned(scan, plan, folds, summarize.check)
-    return FirstPass(scan, states.pop("summary"), totals, clusters, states)
+            raise InputError(
+                f"The contingency table has over {most:,} cells, too many to gather on the "
+                "client. Score the data without saving its state."
+            ) from None
+    tables, most_bytes = plan.of_kind(Kind.TABLE), limits().table_bytes
+    # Dense tables all appear at once, before any check could stop them, so each gets a share.
+    dense = min(limits().dense_cells, most_bytes // (_DENSE_CELL_BYTES * len(tables)))
+    with replace(limits(), dense_cells=dense).applied(), suppress(*_WRONG_GUESSES):
+        outlook = look_ahead(scan, tables)
+        apart = frozenset(outlook.too_large())
+        bounded = replace(
+            summarize, apart=apart, most_cells=limits().table_cells, most_bytes=most_bytes
+        )
+        small = outlook.small_slices and all(table.group for table in apart)
+        return _count_once(scan, bounded, folds, small_slices=small)
+    return _count_once(scan, replace(summarize, apart=frozenset(tables)), folds)
 
 
-def _count_in_one_place(scan: Scan, summarize: Summarize, folds: Mapping[Any, Fold]) -> FirstPass:
-    with scan.stage("Counting") as meter:
-        states = scan.fold("summarize", meter, {**folds, "summary": summarize}, summarize.check)
-    plan, summary = summarize.plan, states.pop("summary")
-    totals, clusters = {}, {}
+def _count_once(
+    scan: Scan, summarize: Summarize, folds: Mapping[Any, Fold], small_slices: bool = False
+) -> FirstPass:
+    plan, folds = summarize.plan, {**folds, "summary": summarize}
+    totals: dict[Statistic, TableTotals] = {}
+    clusters: dict[Statistic, list[Any]] = {}
+    if apart := tuple(each for each in plan.statistics if each in summarize.apart):
+        if any(each.group for each in apart):  # No task holds a table that counts the slices.
+            folds["slices"] = MeasureSlices(plan.spec.by)
+        count = count_small_slices if small_slices else count_partitioned
+        shuffled = replace(plan, statistics=apart)
+        scan, states, totals, clusters = count(scan, shuffled, folds, summarize.check)
+    else:
+        with scan.stage("Counting") as meter:
+            states = scan.fold("summarize", meter, folds, summarize.check)
+    summary = states.pop("summary")
+    labelled = plan.truth.labelled(states["truth"]) if plan.truth else None
     for each, table in summary.tables.items():
-        cells = table.cells()
-        totals[each], listed = reduce_table(cells, plan.reduction_of(each))
-        if plan.truth is not None:
-            labelled = plan.truth.labelled(states["truth"])
-            totals[each] += reached_clusters(cells, Vocabulary(labelled.labels[each.pred]))
-        clusters[each] = [listed]
-    return FirstPass(scan, summary, totals, clusters, states)
+        if each not in summarize.apart:
+            totals[each], listed = plan.reduce(each, table.cells(), labelled)
+            clusters[each] = [listed]
+    return FirstPass(scan, summary, {t: totals[t] for t in summary.tables}, clusters, states)
 
 
 def _cluster_counts(scan: Scan, plan: Plan) -> list[int]:
     """Count the clusters of each labeling, from the labels alone."""
-    labels = replace(scan.data, selection=replace(scan.data.selection, features=()))
+    labels = labels_of(scan.data)
     tables = Plan.of(plan.spec, plan.of_kind(Kind.TABLE))
     return [
         sum(found.profile.pred.sizes.count for _, found in totals.by_group())

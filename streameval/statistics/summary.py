@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from enum import Enum
 from functools import cache
@@ -187,8 +187,8 @@ class Summary:
         assert total is not None
         return total
 
-    def add(self, batch: Batch, count: bool = True) -> None:
-        """Without ``count`` the tables only note the kinds of label, and the caller counts."""
+    def add(self, batch: Batch, apart: Collection[Statistic] = ()) -> None:
+        """The caller counts the tables in ``apart``, which only note the kinds of label."""
         rows = batch.rows if batch.counts is None else exact_sum(batch.counts)
         cells = {table: each.cell_columns(batch) for each, table in self.tables.items()}
         kinds = {
@@ -198,10 +198,10 @@ class Summary:
         if self.moments and (features := batch.features) is not None:
             left_out = self.spec.policy.left_out(batch, next(iter(self.moments)).true)
             self._add_features(batch, features, left_out)
-        for table, columns in cells.items():
+        for each, table in self.tables.items():
             table.kinds = kinds[table]
-            if count:
-                table.add(columns, batch.counts)
+            if each not in apart:
+                table.add(cells[table], batch.counts)
 
     def _add_features(self, batch: Batch, features: Array, left_out: Array | None) -> None:
         origin, width, checked = batch.origin, features.shape[1], []

@@ -1,0 +1,123 @@
+"""Which tables the first pass holds, and which it shuffles."""
+
+import tracemalloc
+from collections import Counter
+
+import numpy as np
+import pandas as pd
+import pytest
+from dask.callbacks import Callback
+from sklearn.metrics import adjusted_rand_score
+
+import streameval as se
+from tests.support import assert_same, close
+
+SLICED = {"pred": ["p", "q"], "true": "t", "by": "s", "missing": "drop", "metrics": "all"}
+SMALL_LIMITS = {"table_cells": 1000, "dense_cells": 400, "fan_out": 3, "bucket_bytes": 8000}
+SMALL_LIMITS |= {"smallest_piece_bytes": 20_000, "batch_bytes": 10_000}
+
+
+@pytest.fixture
+def ways():
+    """How many graphs on local threads have counted in each way."""
+    found = Counter()
+
+    def note(graph):
+        names = {key[0].rpartition("-")[0] for key in graph}
+        found.update(names & {"summarize", "count-cells", "count-slices"})
+
+    with Callback(start=note):
+        yield found
+
+
+@pytest.fixture
+def frame(random):
+    t, p, q = random.integers(-1, 12, (3, 4000))
+    slices = np.array([None, *(f"slice {number}" for number in range(59))])
+    p = pd.array(np.where(random.random(4000) < 0.02, None, p), "Int64")
+    columns = {"s": random.choice(slices, 4000), "day": random.integers(0, 2, 4000)}
+    return pd.DataFrame({"t": t, "p": p, "q": q, "n": random.integers(0, 4, 4000), **columns})
+
+
+def assert_same_slices(report, expected):
+    assert_same(report, expected)
+    assert list(report.slices) == list(expected.slices)
+    for key, found in report.slices.items():
+        assert_same(found, expected.slices[key])
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"noise": "singletons", "details": True},
+        {"by": ["day", "s"], "counts": "n", "true_noise": "drop"},
+        {"pred": "q", "true": "p", "true_sample": "rows", "metrics": "ari"},
+    ],
+)
+def test_small_slices_are_counted_whole(options, frame, limit, ways):
+    expected = se.evaluate(frame, **SLICED | options)
+    limit(**SMALL_LIMITS)
+    ways.clear()
+    report = se.evaluate(frame, **SLICED | options)
+    assert (ways, report.passes) == ({"count-slices": 1}, 1)
+    assert_same_slices(report, expected)
+
+
+@pytest.mark.xdist_group("cluster")
+def test_small_slices_on_a_cluster(frame, limit, client):
+    expected = se.evaluate(frame, **SLICED)
+    limit(**SMALL_LIMITS)
+    assert_same_slices(se.evaluate(frame, client=client, **SLICED), expected)
+
+
+def test_a_large_slice_that_the_look_missed_is_spread(frame, limit, ways):
+    frame.loc[:1500, "s"] = "large"
+    expected = se.evaluate(frame, **SLICED)
+    limit(**SMALL_LIMITS, task_bytes=128 * 1200)
+    ways.clear()
+    assert_same_slices(se.evaluate(frame, **SLICED), expected)
+    assert ways == {"count-slices": 1, "count-cells": 1}
+
+
+def test_too_many_small_slices_are_refused(frame, limit, ways):
+    limit(**SMALL_LIMITS, slices=59)
+    with pytest.raises(se.InputError, match="more than 59 slices"):
+        se.evaluate(frame, **SLICED)
+    assert ways == {"count-slices": 1}
+
+
+def test_tables_that_each_fit_but_not_together_are_partitioned(random, limit, ways):
+    true, *preds = random.integers(0, 2000, (11, 3000)) * 10**6
+    for labels in (true, *preds):
+        labels[1000:2500] = 0  # The look at the middle finds one cell.
+    labels = {"true": true, "pred": {f"p{number}": pred for number, pred in enumerate(preds)}}
+    expected = se.evaluate(**labels, metrics="ari")
+    limit(table_bytes=10**6, smallest_piece_bytes=20_000)
+    ways.clear()
+    assert se.evaluate(true=true, pred=preds[0], metrics="ari").passes == 1
+    assert ways == {"summarize": 1}
+    assert_same(se.evaluate(**labels, metrics="ari"), expected)
+    assert ways == {"summarize": 2, "count-cells": 1}
+
+
+def test_the_look_needs_no_features(frame, random, limit, tmp_path):
+    np.save(tmp_path / "x.npy", random.random((len(frame), 3)))
+    options = {"pred": frame["q"].to_numpy(), "metrics": "calinski_harabasz"}
+    expected = se.evaluate(tmp_path / "x.npy", **options)
+    limit(**SMALL_LIMITS)
+    assert_same(se.evaluate(tmp_path / "x.npy", **options), expected)
+
+
+def test_many_dense_tables_keep_to_the_memory_limit(random):
+    """Dense, these tables would take 20 x 32 MB."""
+    true, *preds = random.integers(0, 2000, (21, 70_000), np.int32)
+    labels = {"true": true, "pred": {f"p{number}": pred for number, pred in enumerate(preds)}}
+    se.evaluate(true=true, pred=preds[0], metrics="ari")  # Compiling is not to be traced.
+    tracemalloc.start()
+    try:
+        report = se.evaluate(**labels, metrics="ari", memory_limit="600MB")
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < 200e6
+    assert report["p7"]["ari"].value == close(adjusted_rand_score(true, preds[7]))
