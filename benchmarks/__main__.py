@@ -30,6 +30,7 @@ GROUPS = (
     "monitor",
     "details",
     "agreement",
+    "slices",
 )
 
 
