@@ -8,6 +8,8 @@ from streameval.kernels.compile import Array
 from streameval.limits import limits
 from streameval.scores.score import Degenerate
 
+_CELLS_SOLVED_AT_ONCE = 2048
+
 
 class Cells(NamedTuple):
     """A contingency table's occupied cells: codes from 0 for each side, and the counts."""
@@ -32,7 +34,9 @@ def matched_accuracy(cells: Cells | None) -> float | Degenerate:
         return Degenerate(
             f"Over {limits().contested_cells:,} cells compete for a match, which is the limit."
         )
-    return (cells.matched_apart + certain + _best_matching(classes, clusters, counts)) / cells.rows
+    parts = _independent_parts(classes, clusters)
+    contested = sum(_best_matching(classes[at], clusters[at], counts[at]) for at in parts)
+    return (cells.matched_apart + certain + contested) / cells.rows
 
 
 def _take_dominant(classes: Array, clusters: Array, counts: Array) -> tuple[int, tuple[Array, ...]]:
@@ -63,6 +67,23 @@ def _best_and_rival(codes: Array, counts: Array) -> tuple[Array, Array]:
     best = top_of[codes] == np.arange(len(codes))
     np.maximum.at(rival, codes[~best], counts[~best])
     return best, rival[codes]
+
+
+def _independent_parts(classes: Array, clusters: Array) -> list[Array]:
+    """Sets of cells that share no class or cluster, since the solver takes quadratic time."""
+    cells = np.arange(len(classes))
+    if len(cells) <= _CELLS_SOLVED_AT_ONCE:
+        return [cells]
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    others = clusters + classes.max() + 1
+    links = coo_array((np.ones(len(cells), bool), (classes, others)), (others.max() + 1,) * 2)
+    components = connected_components(links, directed=False)[1][classes]
+    order = np.argsort(components)
+    ascending = components[order]
+    starts = np.unique(ascending.searchsorted(ascending[::_CELLS_SOLVED_AT_ONCE]))
+    return np.split(order, starts[1:])
 
 
 def _best_matching(classes: Array, clusters: Array, counts: Array) -> int:

@@ -31,6 +31,14 @@ def test_against_the_dense_solver(seed, classes, clusters, wrong):
     assert accuracy(true, pred).value == close(by_the_dense_solver(true, pred))
 
 
+def test_many_small_contests(random):
+    true, pred = random.integers(0, 4, (2, 400, 30))
+    best = sum(map(by_the_dense_solver, true, pred)) / 400
+    apart = 4 * np.arange(400)[:, None]
+    order = random.permutation(true.size)
+    assert accuracy(*((side + apart).ravel()[order] for side in (true, pred))).value == close(best)
+
+
 def test_a_partitioned_table_gives_the_same(random, partitioned):
     true, pred = random.integers(0, 300, (2, 3000))
     assert accuracy(true, pred).value == close(by_the_dense_solver(true, pred))
