@@ -5,6 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
+import numpy as np
+
+from streameval.data.label_column import read_labels
+from streameval.data.raw import BadColumnError
 from streameval.errors import some_of
 from streameval.results.results import Results
 from streameval.statistics.table_statistics import Key
@@ -28,6 +32,8 @@ class SliceMapping(Mapping[Any, _Part]):
     def __getitem__(self, key: Any) -> _Part:
         whole = key if isinstance(key, tuple) else (key,)
         if whole not in self._reports:
+            whole = tuple(map(_as_label, whole))
+        if whole not in self._reports:
             known = f"There are {some_of(self)}." if self._by else "Pass by= to get slices."
             raise KeyError(f"There is no slice {key!r}. {known}")
         return self._reports[whole]
@@ -40,6 +46,14 @@ class SliceMapping(Mapping[Any, _Part]):
 
     def __repr__(self) -> str:
         return f"<{len(self):,} slices by {some_of(self._by) or 'nothing'}>"
+
+
+def _as_label(value: Any) -> Any:
+    """The label that a value of the column became: a date is kept as text, and NaN as null."""
+    try:
+        return read_labels(np.fromiter([value], object)).per_row().to_list()[0]
+    except BadColumnError:
+        return value
 
 
 class Slices(SliceMapping[_Report]):

@@ -47,7 +47,8 @@ def headline(report: Results) -> str:
     files = f" in {plural(report.files, 'file')}" if report.files else ""
     joined = f"; {report.unmatched_true:,} true rows unmatched" if report.unmatched_true else ""
     passes = plural(report.passes, "pass", "es")
-    return f"{plural(report.rows, 'row')}{files}, {passes}{true_column(report)}{joined}"
+    where = f" with {report._title}" if report._title else ""
+    return f"{plural(report.rows, 'row')}{where}{files}, {passes}{true_column(report)}{joined}"
 
 
 def true_column(report: Results) -> str:

@@ -95,6 +95,23 @@ def test_too_many_slices_are_refused(cells, limit, small_pieces):
         se.evaluate(rows | {"many": np.arange(2000) // 13}, pred="p", true="t", by="many")
 
 
+@pytest.mark.parametrize("zone", [None, "Asia/Tokyo"])
+@pytest.mark.parametrize("dates", [False, True])
+def test_a_slice_is_found_by_the_value_in_its_column(dates, zone):
+    times = pd.Series(pd.to_datetime(["2026-01-01", "2026-01-02", "2026-01-02", None]))
+    times = times.dt.tz_localize(zone)
+    rows = pd.DataFrame({"p": 0, "t": 0, "day": times.dt.date if dates else times})
+    slices = se.evaluate(rows, pred="p", true="t", by="day").slices
+    assert [slices[day].rows for day in rows["day"]] == [1, 2, 2, 1]
+    assert slices[np.nan] is slices[None]
+    assert 0.5 not in slices
+
+
+def test_a_printed_slice_says_which_it_is(frame):
+    report = se.evaluate(frame, pred="coarse", true="true", by="country")
+    assert str(report.slices["tiny"]).startswith("1 row with country='tiny', 1 pass")
+
+
 def test_a_report_without_slices_says_how_to_get_them():
     slices = se.evaluate(pred=[0, 1], true=[0, 1]).slices
     assert not slices
