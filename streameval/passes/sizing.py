@@ -79,15 +79,24 @@ def _extrapolate(batches: Iterator[Batch], tables: Sequence[Statistic], rows: fl
     guesses, largest = dict.fromkeys(tables, 0.0), math.inf
     for table in tables if seen else ():
         columns = [table.cell_columns(batch) for batch in seen]
-        if math.prod(len(column.labels) for column in columns[0].values()) <= limits().dense_cells:
-            continue  # Small dictionaries of labels keep the table dense.
+        possible = math.prod(len(column.labels) for column in columns[0].values())
+        if possible < min(seen[0].rows, limits().dense_cells):
+            continue  # Small dictionaries of labels bound the table.
         parts = [Rows({name: c.per_row() for name, c in each.items()}) for each in columns]
         cells = Rows.concat(parts)[:_PROBE_ROWS]
+        if _stays_dense(cells):
+            continue
         guesses[table] = _extrapolate_cells(cells, rows)
         if table.group:
             sizes = cells.select(groups_in(cells)).combined().weights
             largest = rows * sizes.max() / len(cells)
     return Outlook(guesses, rows, largest < most_rows_of_a_slice() / 2)
+
+
+def _stays_dense(cells: Rows) -> bool:
+    """Whether the labels are few, and repeat so often that these rows have shown nearly all."""
+    counts = [len(cells.group([name])[1]) for name in cells.labels]
+    return 8 * max(counts) < len(cells) and math.prod(counts) <= limits().dense_cells
 
 
 def _extrapolate_cells(cells: Rows, rows: float) -> float:

@@ -10,7 +10,7 @@ from dask.callbacks import Callback
 from sklearn.metrics import adjusted_rand_score
 
 import streameval as se
-from tests.support import assert_same, close
+from tests.support import assert_same, close, write_parts
 
 SLICED = {"pred": ["p", "q"], "true": "t", "by": "s", "missing": "drop", "metrics": "all"}
 SMALL_LIMITS = {"table_cells": 1000, "dense_cells": 400, "fan_out": 3, "bucket_bytes": 8000}
@@ -64,10 +64,14 @@ def test_small_slices_are_counted_whole(options, frame, limit, ways):
 
 
 @pytest.mark.xdist_group("cluster")
-def test_small_slices_on_a_cluster(frame, limit, client):
+@pytest.mark.parametrize(("large", "passes"), [(0, 1), (1500, 2)])
+def test_small_slices_on_a_cluster(large, passes, frame, limit, client):
+    frame.loc[:large, "s"] = "large"
     expected = se.evaluate(frame, **SLICED)
-    limit(**SMALL_LIMITS)
-    assert_same_slices(se.evaluate(frame, client=client, **SLICED), expected)
+    limit(**SMALL_LIMITS, task_bytes=128 * 1200)
+    report = se.evaluate(frame, client=client, **SLICED)
+    assert_same_slices(report, expected)
+    assert report.passes == passes
 
 
 def test_a_large_slice_that_the_look_missed_is_spread(frame, limit, ways):
@@ -98,6 +102,14 @@ def test_tables_that_each_fit_but_not_together_are_partitioned(random, limit, wa
     assert ways == {"summarize": 1}
     assert_same(se.evaluate(**labels, metrics="ari"), expected)
     assert ways == {"summarize": 2, "count-cells": 1}
+
+
+def test_small_files_do_not_make_a_large_table_look_dense(limit, tmp_path, ways):
+    rows = np.arange(4000)
+    folder = write_parts(tmp_path, {"p": rows, "t": rows // 2}, 200)
+    limit(table_cells=1000, dense_cells=400)
+    assert se.evaluate(folder, pred="p", true="t", metrics="ari").passes == 1
+    assert ways == {"count-cells": 1}
 
 
 def test_the_look_needs_no_features(frame, random, limit, tmp_path):
