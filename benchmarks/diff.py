@@ -12,7 +12,8 @@ LIMIT = "4GB"
 
 
 def _sql_under_the_limit(query):
-    return sql(query, memory_limit=LIMIT, temp_directory=str(data.FOLDER / "spill"))[0]
+    spill = str(data.FOLDER / "spill")
+    return sql(query, memory_limit=LIMIT, temp_directory=spill, preserve_insertion_order=False)[0]
 
 
 def _run(name, first, moved, rows=5 * 10**7, clusters=2 * 10**7, parts=25):
@@ -35,16 +36,17 @@ def two_runs():
     """two shuffled runs of 5e7 rows and 2e7 clusters; 1% added, 1% removed, 5% moved; 4 GB"""
     old, new = _run("old", 0, moved=0), _run("new", 5 * 10**5, moved=0.05)
     pairs = "SELECT sum(n * (n - 1) // 2) FROM"
+    # As one statement this runs out of memory, because DuckDB keeps all its hash tables at once.
     query = f"""
-        WITH cells AS MATERIALIZED (
+        CREATE TEMP TABLE cells AS
             SELECT a.cluster AS old, b.cluster AS new, count(*) AS n
-            FROM '{old}/*.parquet' a FULL JOIN '{new}/*.parquet' b USING (id) GROUP BY ALL
-        ), common AS NOT MATERIALIZED (FROM cells WHERE old IS NOT NULL AND new IS NOT NULL)
+            FROM '{old}/*.parquet' a FULL JOIN '{new}/*.parquet' b USING (id) GROUP BY ALL;
+        CREATE TEMP VIEW common AS FROM cells WHERE old IS NOT NULL AND new IS NOT NULL;
+        SET VARIABLE of_old = ({pairs} (SELECT sum(n)::BIGINT AS n FROM common GROUP BY old));
+        SET VARIABLE of_new = ({pairs} (SELECT sum(n)::BIGINT AS n FROM common GROUP BY new));
         SELECT (SELECT sum(n) FROM cells WHERE old IS NULL),
                (SELECT sum(n) FROM cells WHERE new IS NULL),
-               ({pairs} common),
-               ({pairs} (SELECT sum(n)::BIGINT AS n FROM common GROUP BY old)),
-               ({pairs} (SELECT sum(n)::BIGINT AS n FROM common GROUP BY new)),
+               ({pairs} common), getvariable('of_old'), getvariable('of_new'),
                (SELECT sum(n) FROM common)
     """
     (ours, found), (peer, (added, removed, *counts)) = race(
