@@ -100,6 +100,9 @@ def _large_csv(rows):
 def csv_shared():
     """one CSV file of 1e8 rows, with line breaks in some quoted cells"""
     path = _large_csv(10**8)
+    with open(path, "rb") as file:  # Otherwise the first rival pays for filling the page cache.
+        while file.read(1 << 24):
+            pass
     (ours, report), (peer, cells) = race(
         {
             "streameval": lambda: se.evaluate(path, pred="pred", true="true"),
